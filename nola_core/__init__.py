@@ -1,0 +1,86 @@
+"""Nola: a call to a language model as a typed expression.
+
+Every Python in the environment imports this file at start-up, so each name loads on first use.
+PYTEST_DONT_REWRITE
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from nola_core.asks import ask as ask
+    from nola_core.batch import gather as gather
+    from nola_core.calls import call as call
+    from nola_core.calls import slot as slot
+    from nola_core.config import Config as Config
+    from nola_core.config import configure as configure
+    from nola_core.config import define_config as define_config
+    from nola_core.config import using as using
+    from nola_core.conversation import Conversation as Conversation
+    from nola_core.decisions import Choice as Choice
+    from nola_core.decisions import Prob as Prob
+    from nola_core.decisions import Scale as Scale
+    from nola_core.errors import NolaError as NolaError
+    from nola_core.errors import ProviderError as ProviderError
+    from nola_core.errors import Retry as Retry
+    from nola_core.hook import install as install
+    from nola_core.intent import Intent as Intent
+    from nola_core.invocations import Context as Context
+    from nola_core.invocations import infer as infer
+    from nola_core.media import File as File
+    from nola_core.media import Image as Image
+    from nola_core.messages import ToolCall as ToolCall
+    from nola_core.model import Model as Model
+    from nola_core.model import Reply as Reply
+    from nola_core.model import Request as Request
+    from nola_core.model import Usage as Usage
+    from nola_core.notebook import load_ipython_extension as load_ipython_extension
+    from nola_core.prompt import splice as splice
+    from nola_core.receipts import Event as Event
+    from nola_core.receipts import Receipt as Receipt
+    from nola_core.schema.groups import members as members
+    from nola_core.schema.tools import Tool as Tool
+    from nola_core.scopes import context as context
+
+
+def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callable[[str], object]":
+    """Make a package's `__getattr__`. `homes` maps each of its modules to the names that it exports."""
+    package = namespace["__name__"]
+    modules = {name: f"{package}.{module}" for module, names in homes.items() for name in names.split()}
+    namespace["__all__"] = list(modules)
+    namespace["__dir__"] = lambda: sorted({*namespace, *modules})
+
+    def load(name: str) -> object:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = namespace[name] = getattr(__import__(modules[name], fromlist=[name]), name)
+        return value
+
+    return load
+
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_exports(
+        globals(),
+        {
+            "asks": "ask",
+            "batch": "gather",
+            "calls": "call slot",
+            "config": "Config configure define_config using",
+            "conversation": "Conversation",
+            "decisions": "Choice Prob Scale",
+            "errors": "NolaError ProviderError Retry",
+            "hook": "install",
+            "intent": "Intent",
+            "invocations": "Context infer",
+            "media": "File Image",
+            "messages": "ToolCall",
+            "model": "Model Reply Request Usage",
+            "notebook": "load_ipython_extension",
+            "prompt": "splice",
+            "receipts": "Event Receipt",
+            "schema.groups": "members",
+            "schema.tools": "Tool",
+            "scopes": "context",
+        },
+    )

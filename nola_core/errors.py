@@ -1,0 +1,99 @@
+"""The error tree. Each code is explained in docs/errors.md.
+
+NolaError             any coded error
+├── NolaSyntaxError   1xxx and 2xxx on import; also a SyntaxError
+└── ProviderError     NOLA3026, a fault of the vendor or of the way to it
+Retry                 not an error of ours: what a tool raises to answer the model with a complaint
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from nola_core.diagnostic import Diagnostic
+
+if TYPE_CHECKING:
+    from nola_core.receipts import Receipt
+
+
+class NolaError(Exception):
+    """An error with a stable code, a place in the user's source and a next step."""
+
+    receipt: Receipt | None = None
+
+    def __init__(
+        self, code: str, message: str, *, hint: str = "", detail: str = "", path: str = "", line: int = 0
+    ) -> None:
+        Exception.__init__(self, message)
+        self.diagnostic = Diagnostic(code, message, path, line, detail=detail, hint=hint)
+
+    @property
+    def code(self) -> str:
+        return self.diagnostic.code
+
+    @property
+    def message(self) -> str:
+        return self.diagnostic.message
+
+    @property
+    def hint(self) -> str:
+        return self.diagnostic.hint
+
+    def __str__(self) -> str:
+        return self.diagnostic.render()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Exception.__new__, (type(self), *self.args), {**self.__dict__, "args": self.args}
+
+
+class NolaSyntaxError(NolaError, SyntaxError):
+    """A source that does not compile. `diagnostics` holds every finding, and `diagnostic` the first."""
+
+    def __init__(self, first: Diagnostic, *more: Diagnostic) -> None:
+        summary = f"{first.code}: {first.message}" + (f"\nhelp: {first.hint}" if first.hint else "")
+        place = (
+            first.path,
+            first.line,
+            first.column,
+            first.source_line,
+            first.end_line or None,
+            first.end_column or None,
+        )
+        SyntaxError.__init__(self, summary, place)
+        self.diagnostic = first
+        self.diagnostics = (first, *more)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.diagnostics
+
+
+class ProviderError(NolaError):
+    """NOLA3026. `retryable` says whether the same request may succeed later, and `retry_after` how soon."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        hint: str = "",
+        detail: str = "",
+    ) -> None:
+        hint = hint or "try again later, or name a second model with fallback([...])"
+        super().__init__("NOLA3026", message, hint=hint, detail=detail)
+        self.status = status
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Retry(Exception):
+    """Raise this in a tool to send its message to the model, and let the loop go on."""
+
+
+def missing_extra(extra: str, feature: str) -> NolaError:
+    return NolaError(
+        "NOLA3033",
+        f"{feature} needs the `{extra}` extra, which is not installed",
+        hint=f'install Nola again from its source with that extra, as in: pip install ".[{extra}]"',
+    )

@@ -1,0 +1,2 @@
+def install() -> None:
+    """Let this process import `.pyn` modules."""
