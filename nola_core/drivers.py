@@ -1,0 +1,192 @@
+"""How one body of `async def` code serves both blocking and awaited use.
+
+The engine and every provider wait only through an `IO`. The blocking one, here, never suspends, so `drive` runs such
+code to its end with no event loop and no thread. The awaited one is in `loops.py`, the only module of the runtime
+that loads asyncio.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol, Self, TypeVar
+
+T = TypeVar("T")
+Job = Callable[["IO"], Coroutine[Any, Any, Any]]
+
+HAS_THREADS = sys.platform not in ("emscripten", "wasi")
+
+
+class Resolvable:
+    """Awaitable work that can also run on any IO, with no event loop of its own: an intent."""
+
+    __slots__ = ()
+
+    async def resolve(self, io: IO) -> Any:
+        raise NotImplementedError
+
+
+class Done:
+    """How a job of a group ended, or something that it posted on the way."""
+
+    __slots__ = ("error", "key", "value")
+
+    def __init__(self, key: Any, value: Any = None, error: BaseException | None = None) -> None:
+        self.key, self.value, self.error = key, value, error
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class Group:
+    """Jobs that run at once, each in a copy of the starter's context. Leaving the `with` cancels those still running.
+
+    A task is cancelled outright. A thread cannot be, so it stops at its next `check_cancelled`.
+    """
+
+    def __init__(self) -> None:
+        self.outer = _group.get()
+        self.cancelled = False
+
+    def start(self, key: Any, job: Job) -> None:
+        raise NotImplementedError
+
+    def post(self, done: Done) -> None:
+        """Hand something to `next`, from any thread."""
+        raise NotImplementedError
+
+    async def next(self, timeout: float | None = None) -> Done | None:
+        """Wait for the next job to end. None means that the timeout came first."""
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancelled = True
+
+    async def _run(self, key: Any, job: Job, io: IO) -> None:
+        _group.set(self)
+        try:
+            done = Done(key, await job(io))
+        except BaseException as error:  # The starter raises it, on its own thread.
+            done = Done(key, error=error)
+        if not self.cancelled:
+            self.post(done)
+
+
+_group: contextvars.ContextVar[Group | None] = contextvars.ContextVar("nola_group", default=None)
+
+
+class Cancelled(BaseException):
+    """Unwinds a thread whose result no one waits for any more."""
+
+
+def check_cancelled() -> None:
+    group = _group.get()
+    while group is not None:
+        if group.cancelled:
+            raise Cancelled
+        group = group.outer
+
+
+class IO(Protocol):
+    blocking: bool
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call the user's function, sync or async, and wait for its result if that is awaitable."""
+
+    def group(self) -> Group: ...
+
+
+class Blocking:
+    blocking = True
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+        check_cancelled()
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        while isinstance(result, Awaitable):
+            if isinstance(result, Resolvable):
+                return await result.resolve(self)
+            from nola_core.loops import wait_for
+
+            result = wait_for(result)
+        return result
+
+    def group(self) -> Group:
+        return _Threads()
+
+
+BLOCKING: IO = Blocking()
+
+
+class _Threads(Group):
+    """Starts a thread only when none of its own is idle."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._done: SimpleQueue[Done] = SimpleQueue()
+        self._idle: list[None] = []
+        self._threads = 0
+
+    def start(self, key: Any, job: Job) -> None:
+        context = contextvars.copy_context()
+
+        async def then_idle(io: IO) -> Any:
+            try:
+                return await job(io)
+            finally:
+                self._idle.append(None)
+
+        def run() -> None:
+            context.run(drive, self._run(key, then_idle, BLOCKING))
+
+        if not HAS_THREADS:
+            return run()
+        self._jobs.put(run)
+        if self._idle:
+            self._idle.pop()
+        else:
+            self._threads += 1
+            threading.Thread(target=self._work, name="nola", daemon=True).start()
+
+    def _work(self) -> None:
+        while run := self._jobs.get():
+            run()
+
+    def post(self, done: Done) -> None:
+        self._done.put(done)
+
+    async def next(self, timeout: float | None = None) -> Done | None:
+        try:
+            return self._done.get(timeout=None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
+        except Empty:
+            return None
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        for _thread in range(self._threads):
+            self._jobs.put(None)
+
+
+def drive(work: Coroutine[Any, Any, T]) -> T:
+    """Run code that waits only through `BLOCKING`."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    work.close()
+    raise RuntimeError("blocking code awaited something other than its IO")
