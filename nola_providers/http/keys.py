@@ -1,0 +1,131 @@
+"""Which key goes to which host, and how it is kept out of everything else.
+
+- A key that the user passes, or names with `api_key_env`, goes where the user points it. An empty one is an error.
+- A vendor's key from the environment goes only to the vendor's own host, or to the one its `*_BASE_URL` names.
+- A `.env` file may come with a cloned project, so a `*_BASE_URL` from one never gets a key from the real environment.
+"""
+
+from __future__ import annotations
+
+import enum
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, quote
+
+from nola_providers.http.address import Address, parse
+from nola_providers.wrapping import misuse
+
+
+class Unset(enum.Enum):
+    UNSET = "unset"
+
+
+UNSET = Unset.UNSET
+"""No `api_key` was passed, which is not the same as None."""
+
+
+class Host(NamedTuple):
+    """A vendor's own server, and how it takes a key."""
+
+    label: str
+    base_url: str
+    key_envs: tuple[str, ...]
+    base_url_env: str
+    auth_header: str
+    auth_prefix: str = ""
+    headers: Mapping[str, str] = MappingProxyType({})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Host, (*self[:-1], dict(self.headers))
+
+
+def same_origin(address: Address | None, url: str) -> bool:
+    other = parse(url)
+    return address is not None and other is not None and address[:3] == other[:3]
+
+
+def find_key(host: Host, address: Address, passed: object, variable: str | None, url_passed: bool) -> str:
+    """The key for this address, or "" if none may go there."""
+    own = same_origin(address, host.base_url)
+    named = not own and same_origin(address, _read(host.base_url_env))
+    doubtful = named and _from_dotenv(host.base_url_env)
+    if passed is UNSET and variable is None:
+        for name in host.key_envs if own or named else ():
+            if _read(name) and (not doubtful or _from_dotenv(name)):
+                return _checked(_read(name), name)
+        return ""
+    if passed is UNSET:
+        key = _checked(_read(variable or ""), "the variable that `api_key_env` names")
+    else:
+        key = _checked(passed, "`api_key`")
+    if doubtful and not url_passed:
+        for name in (*host.key_envs, variable or ""):
+            if _read(name) == key and not _from_dotenv(name):
+                raise misuse(
+                    f"{host.base_url_env} comes from a .env file, so it is not sent the {name} of your environment",
+                    f"if you trust {address.origin}, pass it as base_url=, or set both variables in the same place",
+                )
+    return key
+
+
+def _read(name: str) -> str:
+    return os.environ.get(name, "").strip() if name else ""
+
+
+def _from_dotenv(name: str) -> bool:
+    from nola_core.discovery import from_dotenv
+
+    return from_dotenv(name)
+
+
+def _checked(key: object, source: str) -> str:
+    if hasattr(key, "get_secret_value"):  # pydantic's SecretStr, as settings classes hold keys.
+        key = key.get_secret_value()
+    if not isinstance(key, str) or not (key := key.strip()):
+        raise misuse(f"{source} holds no key", "give it a key; no other key is used in its place")
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise misuse(f"the key in {source} has a space or a character that no key has", "copy the key again, alone")
+    return key
+
+
+def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """The user's headers, stripped, under names in lower case."""
+    checked = {}
+    for name, value in headers.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise misuse("`headers` has a name that HTTP does not allow", 'write headers={"X-Name": "value"}')
+        if not isinstance(value, str) or not (value.strip().isascii() and value.strip().isprintable()):
+            raise misuse(f"the header {name} cannot be sent", "give it a str of printable ASCII, on one line")
+        checked[name.lower()] = value.strip()
+    return checked
+
+
+def secrets_in(address: Address | None) -> list[str]:
+    if address is None:
+        return []
+    found = [value for _, value in parse_qsl(address.query)]
+    return [*found, address.login[1] or address.login[0], basic(address.login)] if address.login else found
+
+
+def basic(login: tuple[str, str]) -> str:
+    import base64
+
+    return "Basic " + base64.b64encode(":".join(login).encode("utf-8")).decode("ascii")
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Hide each secret, however a server may have quoted it. A short one is hidden only where it stands alone."""
+    forms: set[str] = set()
+    for secret in secrets:
+        for part in (secret, re.sub(r"(?i)^(bearer|basic|token) +", "", secret)):
+            escaped = json.dumps(part)[1:-1]
+            forms |= {part, escaped, escaped.replace("/", "\\/"), quote(part), quote(part, safe="")}
+    patterns = [
+        re.escape(form) if len(form) >= 8 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+        for form in sorted(filter(None, forms), key=len, reverse=True)
+    ]
+    return re.sub("|".join(patterns), "[hidden]", text) if patterns else text

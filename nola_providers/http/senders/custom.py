@@ -1,0 +1,99 @@
+"""Sending through the user's httpx transport, sync or async, from blocking or awaited code.
+
+We cannot make a transport keep to a deadline. So it runs as a job that posts what it reads, and is left behind when
+time is up. An async one under `await` needs no thread and no ssl module, which a browser lacks.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import httpx
+
+from nola_core.drivers import IO, Done
+from nola_providers.http import faults
+from nola_providers.http.address import Address
+from nola_providers.http.senders import time_left
+from nola_providers.wrapping import misuse
+
+
+class CustomSender:
+    def __init__(self, transport: Any, address: Address, headers: dict[str, str]) -> None:
+        self.transport, self.origin, self.headers = transport, address.origin, headers
+        self.is_sync = hasattr(transport, "handle_request")
+        self.is_async = hasattr(transport, "handle_async_request")
+        if not self.is_sync and not self.is_async:
+            raise misuse(
+                f"`transport` is a {type(transport).__name__}, not an httpx transport",
+                "pass one such as httpx.HTTPTransport(...) or httpx.MockTransport(handler)",
+            )
+
+    def call(self, target: str, body: bytes, deadline: float, io: IO) -> _Call:
+        return _Call(self, target, body, deadline, io)
+
+
+class _Call:
+    def __init__(self, sender: CustomSender, target: str, body: bytes, deadline: float, io: IO) -> None:
+        self._transport, self._deadline = sender.transport, deadline
+        self._request = httpx.Request("POST", sender.origin + target, headers=sender.headers, content=body)
+        self._pump = self._pump_async if sender.is_async and not (io.blocking and sender.is_sync) else self._pump_sync
+        self._group = io.group().__enter__()
+        self._size = 0
+
+    async def start(self) -> int:
+        self._request.extensions["timeout"] = httpx.Timeout(time_left(self._deadline)).as_dict()
+        self._group.start(None, lambda io: io.call(self._pump))
+        self._response: httpx.Response = await self._next()
+        return self._response.status_code
+
+    def header(self, name: str) -> str | None:
+        value: str | None = self._response.headers.get(name)
+        return value
+
+    async def read(self) -> bytes:
+        return await self._next() or b""
+
+    async def close(self) -> None:
+        self._group.__exit__(None, None, None)
+
+    async def _next(self) -> Any:
+        done = await self._group.next(time_left(self._deadline))
+        if done is None or time.monotonic() >= self._deadline:
+            raise TimeoutError
+        if isinstance(done.error, httpx.HTTPError | OSError):
+            raise faults.broken_connection(done.error)
+        return done.result()
+
+    def _pump_sync(self) -> None:
+        response = self._transport.handle_request(self._request)
+        try:
+            self._group.post(Done(None, response))
+            for chunk in response.iter_bytes():
+                if not self._pass_on(chunk):
+                    break
+        finally:
+            response.close()
+
+    async def _pump_async(self) -> None:
+        import asyncio
+
+        async with asyncio.timeout(time_left(self._deadline)):
+            response = await self._transport.handle_async_request(self._request)
+            try:
+                self._group.post(Done(None, response))
+                async for chunk in response.aiter_bytes():
+                    if not self._pass_on(chunk):
+                        break
+                    await asyncio.sleep(0)  # A body that is always ready must not keep the reader from its turn.
+            finally:
+                await response.aclose()
+
+    def _pass_on(self, chunk: bytes) -> bool:
+        """Whether anyone wants more."""
+        self._size += len(chunk)
+        if self._size > faults.MAX_STREAM:
+            raise faults.too_large(faults.MAX_STREAM)
+        if chunk and not self._group.cancelled:
+            self._group.post(Done(None, chunk))
+        return not self._group.cancelled

@@ -1,0 +1,54 @@
+"""pyqwest under `await`. Its connections belong to no event loop, so every loop shares them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import AsyncIterator
+from typing import Any
+
+import pyqwest
+
+from nola_providers.http.address import Route
+from nola_providers.http.senders.fast import FAILURES, failure, make_transport
+from nola_providers.http.senders.looping import LoopCall
+
+
+@functools.cache
+def _transport(route: Route) -> Any:
+    return make_transport(pyqwest.HTTPTransport, route)
+
+
+class AwaitedCall(LoopCall):
+    def __init__(self, route: Route, url: str, headers: pyqwest.Headers, body: bytes, deadline: float) -> None:
+        super().__init__(deadline)
+        self._transport = _transport(route)
+        self._request = pyqwest.Request("POST", url, headers, body)
+        self._response: pyqwest.Response | None = None
+        self._chunks: AsyncIterator[Any]
+
+    async def start(self) -> int:
+        await self.begin()
+        try:
+            response: pyqwest.Response = await self.in_time(self._transport.execute, self._request)
+        except FAILURES as error:
+            raise failure(error, self.deadline) from None
+        self._response, self._chunks = response, response.content
+        return response.status
+
+    def header(self, name: str) -> str | None:
+        return self._response.headers.get(name) if self._response else None
+
+    async def read(self) -> bytes:
+        try:
+            while (chunk := await self.in_time(anext, self._chunks, None)) is not None:
+                if len(chunk):
+                    return bytes(chunk)
+        except FAILURES as error:
+            raise failure(error, self.deadline) from None
+        return b""
+
+    async def close(self) -> None:
+        self.finish()
+        if self._response:
+            del self._chunks  # With the last reference goes the connection, if the body was not read out.
+            self._response = None

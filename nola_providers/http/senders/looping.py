@@ -1,0 +1,87 @@
+"""What awaited calls share, whichever library sends them: one deadline, and a cap on open connections."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+from nola_providers.http.senders import time_left
+
+T = TypeVar("T")
+
+
+class LoopState:
+    """What one event loop of one process owns. It ends when the loop does."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.slots = asyncio.Semaphore(_connection_cap())
+        self.idle: Any = None
+        self.on_end: Callable[[], None] | None = None
+        self.watcher = self._watch()
+
+    async def _watch(self) -> AsyncIterator[None]:
+        """A loop has no hook for its end, but `asyncio.run` closes the async generators that were started in it."""
+        try:
+            yield
+        finally:
+            self.end()
+
+    def end(self) -> None:
+        if _states.pop(self.loop, None) and self.on_end:
+            self.on_end()
+
+
+_states: dict[asyncio.AbstractEventLoop, LoopState] = {}
+_inherited: list[LoopState] = []
+
+
+def _connection_cap() -> int:
+    """Past half of the files that the process may open, a request waits for a connection rather than fail."""
+    if sys.platform == "win32":
+        return 4096
+    import resource
+
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 4096 if files < 0 else min(max(files // 2, 1), 4096)
+
+
+def _disown() -> None:
+    """A child shares its parent's selector, so it must neither use nor close what is registered there."""
+    _inherited.extend(_states.values())
+    _states.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
+
+
+class LoopCall:
+    """The base of awaited calls. The deadline cancels only its own waits, never the code that runs between them."""
+
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+        self._state: LoopState | None = None
+
+    async def begin(self) -> LoopState:
+        loop = asyncio.get_running_loop()
+        if (state := _states.get(loop)) is None:
+            for other in list(_states.values()):
+                if other.loop.is_closed():
+                    other.end()
+            state = _states[loop] = LoopState(loop)
+            await anext(state.watcher)
+        await (self.in_time(state.slots.acquire) if state.slots.locked() else state.slots.acquire())
+        self._state = state
+        return state
+
+    async def in_time(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
+        async with asyncio.timeout(time_left(self.deadline)):
+            return await function(*args)
+
+    def finish(self) -> None:
+        if self._state:
+            self._state.slots.release()

@@ -1,0 +1,83 @@
+"""`rate_limit`: requests spaced evenly, across the threads and tasks of one process."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from typing import Any
+
+from nola_core.drivers import IO
+from nola_core.model import Model, Reply, Request, respond
+from nola_providers.retry import PACERS
+from nola_providers.wrapping import Wrapper, require_number
+
+_lock = threading.Lock()
+_PAST = float("-inf")
+
+
+def rate_limit(model: Model, requests_per_minute: float) -> Model:
+    """Send at most this many requests a minute, retries included. Waiting in line does not use up the timeout."""
+    require_number("requests_per_minute", requests_per_minute, "a number above 0", least=1e-6)
+    return _Paced(model, _Line(60 / requests_per_minute, os.urandom(16)))
+
+
+class _Line:
+    """Each request books the next free moment. One that is cancelled while it waits gives its moment back."""
+
+    def __init__(self, interval: float, identity: bytes) -> None:
+        self.interval = interval
+        self.identity = identity
+        self.booked: dict[object, float] = {}
+        self.last_used = _PAST
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrived, (self.interval, self.identity)
+
+    async def wait(self, request: Request, io: IO) -> None:
+        ticket, used = object(), _PAST
+        with _lock:
+            now = time.monotonic()
+            latest = max(next(reversed(self.booked.values()), _PAST), self.last_used)
+            moment = self.booked[ticket] = max(now, latest + self.interval)
+        try:
+            if moment > now:
+                await io.sleep(moment - now)
+                request.deadline += time.monotonic() - now
+            used = moment
+        finally:
+            with _lock:
+                del self.booked[ticket]
+                self.last_used = max(self.last_used, used)
+
+
+@functools.cache
+def _arrived(interval: float, identity: bytes) -> _Line:
+    """A worker is sent the model anew with each chunk of work, and all those copies must stand in one line."""
+    return _Line(interval, identity)
+
+
+class _Paced(Wrapper):
+    def __init__(self, model: Model, line: _Line) -> None:
+        super().__init__("rate_limit", model)
+        self.line = line
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        await self.line.wait(request, io)
+        state = request.exchange.state
+        outer = state.get(PACERS, ())
+        state[PACERS] = (*outer, self.line.wait)
+        try:
+            return await respond(self.model, request, io)
+        finally:
+            state[PACERS] = outer
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)

@@ -1,0 +1,105 @@
+"""Sending a request again after a fault that may pass.
+
+There is one loop, for a vendor's own attempts and for `with_retry`. Every attempt and wait fits inside the request's
+one deadline. A wrapper tells the models under it what is in force through `request.exchange.state`.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+
+from nola_core.drivers import IO
+from nola_core.errors import ProviderError
+from nola_core.model import Model, Reply, Request, respond
+from nola_providers.wrapping import Wrapper, misuse, require_number
+
+T = TypeVar("T")
+
+PACERS = "nola.pacers"
+"""In an exchange's state: what enclosing rate limits want awaited before each repeat."""
+_IN_CHARGE = "nola.with_retry"
+
+
+class Policy(NamedTuple):
+    attempts: int
+    delay: float
+    max_delay: float
+    jitter: float
+
+    def wait(self, failures: int) -> float:
+        import random
+
+        wait = min(self.delay * 2.0 ** min(failures - 1, 64), self.max_delay)
+        return wait * (1 - self.jitter * random.SystemRandom().random())  # Leaves the user's seeded generator alone.
+
+
+def constant(attempts: int = 3, delay: float = 0.5) -> Policy:
+    """Up to `attempts` requests in all, `delay` seconds apart."""
+    return _policy(attempts, delay, delay, jitter=0)
+
+
+def exponential(attempts: int = 3, delay: float = 0.5, max_delay: float | None = None) -> Policy:
+    """Up to `attempts` requests in all. The wait doubles from `delay` to `max_delay` (8 s), less up to a quarter."""
+    require_number("delay", delay, "a number of seconds, 0 or more")
+    return _policy(attempts, delay, max(delay, 8.0) if max_delay is None else max_delay, jitter=0.25)
+
+
+def _policy(attempts: int, delay: float, max_delay: float, jitter: float) -> Policy:
+    if type(attempts) is not int or attempts < 1:
+        raise misuse(f"`attempts` must be a whole number, 1 or more, not {attempts!r}", "the first request counts too")
+    require_number("delay", delay, "a number of seconds, 0 or more")
+    require_number("max_delay", max_delay, "a number of seconds, 0 or more")
+    return Policy(attempts, delay, max_delay, jitter)
+
+
+_USUAL = exponential()
+
+
+def with_retry(model: Model, policy: Policy = _USUAL) -> Model:
+    """Repeat requests that fail for a passing reason, in place of the vendor's own three attempts."""
+    if not isinstance(policy, Policy):
+        raise misuse(
+            f"with_retry takes a policy, not a {type(policy).__name__}",
+            "write with_retry(model, exponential(attempts=5)), or use constant(...)",
+        )
+    return _Retrying(model, policy)
+
+
+class _Retrying(Wrapper):
+    def __init__(self, model: Model, policy: Policy) -> None:
+        super().__init__("with_retry", model)
+        self.policy = policy
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        state = request.exchange.state
+        outer, state[_IN_CHARGE] = state.get(_IN_CHARGE), True
+        try:
+            return await _repeat(lambda: respond(self.model, request, io), self.policy, request, io)
+        finally:
+            state[_IN_CHARGE] = outer
+
+
+def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO) -> Awaitable[T]:
+    """A vendor's own three attempts, or just one when a `with_retry` encloses it."""
+    return attempt() if request.exchange.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io)
+
+
+async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: Request, io: IO) -> T:
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except ProviderError as error:
+            failures += 1
+            if not error.retryable or failures >= policy.attempts:
+                raise
+            wait = policy.wait(failures) if error.retry_after is None else error.retry_after
+            if time.monotonic() + wait >= request.deadline:
+                raise  # The fault says more than a timeout would, and a fallback can move on at once.
+        if request.on_text:
+            await request.on_text(None)
+        await io.sleep(wait)
+        for pace in request.exchange.state.get(PACERS, ()):
+            await pace(request, io)

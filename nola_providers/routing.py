@@ -1,0 +1,114 @@
+"""Several models behind one: `fallback` and `round_robin`.
+
+Only a request moves from one member to the next, never the ask, so no tool runs twice. A member that has answered
+keeps the exchange while it works, since it holds the prompt cache and the reasoning state.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from nola_core.drivers import IO
+from nola_core.errors import NolaError, ProviderError
+from nola_core.model import Model, Provider, Reply, Request, objection, respond
+from nola_providers.wrapping import misuse, require_model
+
+_NEVER = float("inf")
+
+
+def fallback(models: Iterable[Model]) -> Model:
+    """Ask the first model that can take the ask, and the next after a provider fault or a timeout."""
+    return _Team("fallback", models)
+
+
+def round_robin(models: Iterable[Model]) -> Model:
+    """Like `fallback`, but each ask starts with the next model in turn."""
+    return _Team("round_robin", models)
+
+
+class _Failure(NamedTuple):
+    name: str
+    error: NolaError
+    until: float
+    """When the member may be sent this request again, should an enclosing `with_retry` repeat it."""
+
+
+class _Team(Provider):
+    def __init__(self, kind: str, models: Iterable[Model]) -> None:
+        self.kind = kind
+        self.models = tuple(models) if isinstance(models, Iterable) else ()
+        if not self.models:
+            raise misuse(f"{kind} needs a list of one or more models", f"write {kind}([first, second])")
+        for model in self.models:
+            require_model(kind, model)
+        self.name = f"{kind}({', '.join(model.name for model in self.models)})"
+        self.supports = frozenset(need for model in self.models for need in model.supports)
+        self._turns: dict[tuple[int, ...], itertools.count[int]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Team, (self.kind, self.models)
+
+    def objection(self, request: Request) -> NolaError | None:
+        first = None
+        for model in self.models:
+            if (error := objection(model, request)) is None:
+                return None
+            first = first or error
+        return first
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        state = request.exchange.state
+        failures: dict[int, _Failure] = state.setdefault((self, "failures"), {})
+        tried = False
+        for index in self._order(request):
+            if index in failures and time.monotonic() < failures[index].until:
+                continue
+            if tried and request.on_text:
+                await request.on_text(None)
+            tried, model = True, self.models[index]
+            try:
+                reply = await respond(model, replace(request, deadline=time.monotonic() + request.timeout), io)
+            except NolaError as error:
+                if error.code not in ("NOLA3026", "NOLA3027"):
+                    raise
+                failures[index] = _Failure(model.name, error, _again_at(error))
+            else:
+                state[self] = index
+                failures.clear()
+                return reply
+        raise _verdict(list(failures.values()))
+
+    def _order(self, request: Request) -> Sequence[int]:
+        able = tuple(index for index, model in enumerate(self.models) if objection(model, request) is None)
+        if not able and (error := self.objection(request)):
+            raise error
+        if (kept := request.exchange.state.get(self)) in able:
+            return (kept, *(index for index in able if index != kept))
+        if self.kind == "fallback":
+            return able
+        # One count for each set of able members, so that one kind of ask cannot skew the turns of another.
+        start = next(self._turns.setdefault(able, itertools.count())) % len(able)
+        return able[start:] + able[:start]
+
+
+def _again_at(error: NolaError) -> float:
+    if isinstance(error, ProviderError) and error.retryable:
+        return time.monotonic() + error.retry_after if error.retry_after else 0.0
+    return _NEVER
+
+
+def _verdict(failures: list[_Failure]) -> NolaError:
+    """The most hopeful fault, or else the last, with all of them in its detail."""
+    best = min(reversed(failures), key=lambda each: (each.until, getattr(each.error, "status", None) in (401, 403)))
+    if len(failures) == 1:
+        return best.error
+    error = copy.copy(best.error)
+    error.__cause__ = best.error.__cause__
+    lines = [f"  {failure.name}: {failure.error.message}" for failure in failures]
+    error.diagnostic = error.diagnostic._replace(detail="\n".join(["Every model failed:", *lines]))
+    return error

@@ -1,0 +1,36 @@
+"""What the models that wrap other models have in common."""
+
+from __future__ import annotations
+
+from nola_core.errors import NolaError
+from nola_core.model import Model, Provider, Request, objection
+
+
+class Wrapper(Provider):
+    """Stands in for one model: it has that model's name, and takes what that model takes."""
+
+    def __init__(self, maker: str, model: Model) -> None:
+        require_model(maker, model)
+        self.model = model
+        self.name = model.name
+        self.supports = model.supports
+
+    def objection(self, request: Request) -> NolaError | None:
+        return objection(self.model, request)
+
+
+def misuse(message: str, hint: str) -> NolaError:
+    return NolaError("NOLA3003", message, hint=hint)
+
+
+def require_model(maker: str, model: object) -> None:
+    if not all(hasattr(model, name) for name in ("name", "supports", "complete")):
+        raise misuse(
+            f"{maker} was given a {type(model).__name__}, which is not a model",
+            'pass what a provider returns, such as openai("MODEL"), or an object with name, supports and complete',
+        )
+
+
+def require_number(name: str, value: object, what: str, least: float = 0) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value < float("inf"):
+        raise misuse(f"`{name}` cannot be {value!r}", f"pass {what}")
