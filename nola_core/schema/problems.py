@@ -1,0 +1,36 @@
+"""What is wrong with a model's answer or arguments, in words that go back to it."""
+
+from collections.abc import Iterable
+
+from nola_core import jsontext
+
+_MOST = 50
+_LONGEST = 1000
+
+
+class Invalid(Exception):
+    """Each of `problems` reads "path: what is wrong"."""
+
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(self.problems)
+
+
+class NotJSON(Invalid):
+    """The text could not be parsed, so no validator has run."""
+
+
+def invalid(found: Iterable[tuple[Iterable[str | int], str]]) -> Invalid:
+    """Word each (path, message) pair."""
+    problems = list(dict.fromkeys(_problem(path, message) for path, message in found))
+    if len(problems) > _MOST:
+        problems[_MOST:] = [f"(root): and {len(problems) - _MOST} more problems"]
+    return Invalid(problems)
+
+
+def _problem(path: Iterable[str | int], message: str) -> str:
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+    return jsontext.encodable(f"{place[:_LONGEST] or '(root)'}: {message[:_LONGEST]}")

@@ -1,0 +1,145 @@
+"""A function's contract with the model, read from its signature and docstring.
+
+A contract holds neither the function nor what is bound to it, so closures and bound methods made for each request
+share one, and are not kept alive by it.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import partial
+from inspect import Parameter
+from types import FunctionType, MethodType, SimpleNamespace
+from typing import Annotated, Any, NotRequired, get_type_hints
+from weakref import WeakKeyDictionary
+
+from pydantic.fields import FieldInfo
+
+from nola_core.errors import NolaError
+from nola_core.schema.data import plain
+from nola_core.schema.describing import Schema
+from nola_core.schema.docstrings import read_docstring
+from nola_core.schema.memo import key_of, remember
+from nola_core.schema.problems import invalid
+from nola_core.schema.shapes import Shape, object_of
+
+_BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Contract:
+    def __init__(
+        self, name: str, doc: str, parameters: list[Parameter], bound: frozenset[str], namespace: dict[str, Any]
+    ) -> None:
+        self.description, described = read_docstring(doc)
+        self._bound = bound
+        self._namespace = namespace  # Its id is in the cache's key, so it must live as long.
+        self.positional = {each.name: each.default for each in parameters if each.kind is Parameter.POSITIONAL_ONLY}
+        fields, notes, parts = {}, {}, {}
+        rest: dict[str, Any] = {}
+        for parameter in parameters:
+            subject = f"the parameter `{parameter.name}` of the tool `{name}`"
+            kind = parts[subject] = _type_of(parameter, subject, namespace)
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                rest["extra_items"] = kind
+                continue
+            notes[parameter.name] = _notes(kind, parameter.default, described.get(parameter.name, ""))
+            if isinstance(parameter.default, FieldInfo):
+                kind = Annotated[kind, parameter.default]
+            elif parameter.default is not Parameter.empty:
+                kind = NotRequired[kind]
+            fields[parameter.name] = kind
+        self._shape = Shape(object_of(fields, notes, **(rest or {"closed": True})), f"the tool `{name}`", parts)
+        self.parameters = self._shape.schema
+        if not rest:
+            del self.parameters["additionalProperties"]  # It goes without saying.
+
+    def bind(self, arguments: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values: dict[str, Any] = self._shape.read(arguments)
+        if bound := self._bound & values.keys():
+            raise invalid(((name,), "there is no such parameter") for name in sorted(bound))
+        return tuple([values.pop(name, default) for name, default in self.positional.items()]), values
+
+
+def _type_of(parameter: Parameter, subject: str, namespace: dict[str, Any]) -> Any:
+    if parameter.kind is Parameter.VAR_POSITIONAL:
+        raise NolaError(
+            "NOLA2002",
+            f"{subject} is `*{parameter.name}`, which a model cannot fill",
+            hint=f"take a list in its place, as in `{parameter.name}: list[str]`",
+        )
+    if parameter.annotation is Parameter.empty:
+        raise NolaError(
+            "NOLA2002",
+            f"{subject} has no type",
+            hint=f"annotate it, as in `{parameter.name}: str`, or bind it with functools.partial",
+        )
+    try:
+        one = SimpleNamespace(__annotations__={"it": parameter.annotation})
+        # With locals of its own, `typing` does not reuse what the same words meant in another module.
+        return get_type_hints(one, namespace, {}, include_extras=True)["it"]
+    except Exception as error:  # An annotation is any expression.
+        raise NolaError(
+            "NOLA2002",
+            f"the type of {subject} cannot be resolved: {error}",
+            hint="define or import that type at the top of the module, and not under TYPE_CHECKING",
+        ) from None
+
+
+def _notes(kind: Any, default: Any, described: str) -> Schema:
+    words = [getattr(each, "documentation", each) for each in getattr(kind, "__metadata__", ())]
+    notes: Schema = {"description": next((each for each in words if isinstance(each, str)), described)}
+    if default is not Parameter.empty and not isinstance(default, FieldInfo):
+        with suppress(NolaError):  # A default with no JSON form, such as a sentinel, is just not shown.
+            notes["default"] = plain(default, "default")
+    return notes
+
+
+def unbind(function: Any) -> tuple[Any, int, frozenset[str]]:
+    """The function under any partials and methods, with how many positions and which keywords those fill."""
+    positions, keywords = 0, frozenset[str]()
+    while True:
+        if isinstance(function, partial):
+            positions, keywords = positions + len(function.args), keywords.union(function.keywords)
+            function = function.func
+        elif isinstance(function, MethodType):
+            positions, function = positions + 1, function.__func__
+        else:
+            return function, positions, keywords
+
+
+_by_function: WeakKeyDictionary[Any, dict[Hashable, Contract]] = WeakKeyDictionary()
+_by_signature: dict[Hashable, Contract] = {}
+
+
+def contract_for(function: Callable[..., Any], name: str) -> Contract:
+    """NOLA2002 if a model could not call it."""
+    inner, positions, keywords = unbind(function)
+    doc = vars(function).get("__doc__") if isinstance(function, partial) else None
+    known = _by_function.setdefault(inner, {}) if isinstance(inner, FunctionType) else {}
+    binding = positions, keywords, doc
+    if binding not in known:
+        known[binding] = _read(inner, name, positions, keywords, doc)
+    return known[binding]
+
+
+def _read(function: Any, name: str, positions: int, keywords: frozenset[str], doc: str | None) -> Contract:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        raise NolaError(
+            "NOLA2002", f"the tool `{name}` has no signature", hint="call it from a function with typed parameters"
+        ) from None
+    source = inspect.unwrap(function)
+    if isinstance(source, partial | MethodType) or not inspect.isroutine(source):
+        # A decorated partial, or an object with `__call__`.
+        source, _, hidden = unbind(source if isinstance(source, partial | MethodType) else type(source).__call__)
+        keywords |= hidden
+        doc = doc or source.__doc__
+    bound = keywords.union(each.name for each in parameters[:positions] if each.kind in _BY_POSITION)
+    parameters = [each for each in parameters if each.name not in bound]
+    doc = doc or inspect.getdoc(function) or ""
+    namespace = getattr(source, "__globals__", None) or vars(sys.modules["builtins"])
+    signature = [(each.name, each.kind, key_of(each.annotation), key_of(each.default)) for each in parameters]
+    key = doc, bound, id(namespace), *signature
+    return _by_signature.get(key) or remember(_by_signature, key, Contract(name, doc, parameters, bound, namespace))
