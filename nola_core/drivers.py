@@ -53,6 +53,7 @@ class Group:
     def __init__(self) -> None:
         self.outer = _group.get()
         self.cancelled = False
+        self._running: list[None] = []  # A count that threads can change without a lock.
 
     def start(self, key: Any, job: Job) -> None:
         raise NotImplementedError
@@ -61,15 +62,15 @@ class Group:
         """Hand something to `next`, from any thread."""
         raise NotImplementedError
 
-    async def next(self, timeout: float | None = None) -> Done | None:
-        """Wait for the next job to end. None means that the timeout came first."""
+    async def next(self, timeout: float | None = None) -> Done:
+        """Wait for the next job to end. Raises `Late` if the timeout comes first."""
         raise NotImplementedError
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.cancelled = True
+        self.cancelled = bool(self._running)
 
     async def _run(self, key: Any, job: Job, io: IO) -> None:
         _group.set(self)
@@ -77,8 +78,13 @@ class Group:
             done = Done(key, await job(io))
         except BaseException as error:  # The starter raises it, on its own thread.
             done = Done(key, error=error)
+        self._running.pop()
         if not self.cancelled:
             self.post(done)
+
+
+class Late(Exception):
+    """No job of a group ended in time."""
 
 
 _group: contextvars.ContextVar[Group | None] = contextvars.ContextVar("nola_group", default=None)
@@ -138,29 +144,21 @@ class _Threads(Group):
         super().__init__()
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._done: SimpleQueue[Done] = SimpleQueue()
-        self._idle: list[None] = []
         self._threads = 0
 
     def start(self, key: Any, job: Job) -> None:
         context = contextvars.copy_context()
 
-        async def then_idle(io: IO) -> Any:
-            try:
-                return await job(io)
-            finally:
-                self._idle.append(None)
-
         def run() -> None:
-            context.run(drive, self._run(key, then_idle, BLOCKING))
+            context.run(drive, self._run(key, job, BLOCKING))
 
+        self._running.append(None)
         if not HAS_THREADS:
             return run()
-        self._jobs.put(run)
-        if self._idle:
-            self._idle.pop()
-        else:
-            self._threads += 1
+        if len(self._running) > self._threads:
             threading.Thread(target=self._work, name="nola", daemon=True).start()
+            self._threads += 1
+        self._jobs.put(run)
 
     def _work(self) -> None:
         while run := self._jobs.get():
@@ -169,11 +167,11 @@ class _Threads(Group):
     def post(self, done: Done) -> None:
         self._done.put(done)
 
-    async def next(self, timeout: float | None = None) -> Done | None:
+    async def next(self, timeout: float | None = None) -> Done:
         try:
             return self._done.get(timeout=None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
         except Empty:
-            return None
+            raise Late from None
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()

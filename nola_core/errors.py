@@ -8,6 +8,8 @@ Retry                 not an error of ours: what a tool raises to answer the mod
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from nola_core.diagnostic import Diagnostic
@@ -86,6 +88,10 @@ class ProviderError(NolaError):
         self.retryable = retryable
         self.retry_after = retry_after
 
+    @property
+    def refused_key(self) -> bool:
+        return self.status in (401, 403)
+
 
 class Retry(Exception):
     """Raise this in a tool to send its message to the model, and let the loop go on."""
@@ -97,3 +103,33 @@ def missing_extra(extra: str, feature: str) -> NolaError:
         f"{feature} needs the `{extra}` extra, which is not installed",
         hint=f'install Nola again from its source with that extra, as in: pip install ".[{extra}]"',
     )
+
+
+def coded(error: BaseException | None) -> Iterator[NolaError]:
+    """The error if it is ours and, where it only says that a tool raised, the errors of ours inside it."""
+    while isinstance(error, NolaError):
+        yield error
+        error = error.__cause__ if error.code == "NOLA3021" else None
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """Leave only the user's frames in a traceback and its causes, unless the error is a fault in Nola itself."""
+    seen = set()
+    link: BaseException | None = error
+    while link is not None and id(link) not in seen:
+        seen.add(id(link))
+        entries = []
+        entry = link.__traceback__
+        while entry is not None:
+            entries.append(entry)
+            entry = entry.tb_next
+        if link is not error or isinstance(link, NolaError) or not (entries and _is_ours(entries[-1])):
+            for kept in reversed(entries):
+                if not _is_ours(kept):
+                    entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
+            link.__traceback__ = entry
+        link = link.__cause__
+
+
+def _is_ours(entry: TracebackType) -> bool:
+    return str(entry.tb_frame.f_globals.get("__name__")).startswith(("nola_core.", "nola_providers.", "nola_router."))

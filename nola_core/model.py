@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from nola_core.drivers import BLOCKING, IO, drive
+from nola_core.drivers import BLOCKING, IO, Late, drive
 from nola_core.errors import NolaError
 from nola_core.messages import Message, ToolCall, UserMessage
 
@@ -172,9 +172,10 @@ async def call_in_time(function: Callable[[Request], Any], request: Request, io:
         return result
     with io.group() as group:
         group.start(None, lambda io: io.call(function, request))
-        done = await group.next(request.time_left())
-    if done is None:
-        raise request.timed_out()
+        try:
+            done = await group.next(request.time_left())
+        except Late:
+            raise request.timed_out() from None
     return done.result()
 
 

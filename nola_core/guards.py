@@ -1,0 +1,138 @@
+"""Budgets and approvals. Both add up: every one that encloses an ask must agree."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nola_core.drivers import IO
+from nola_core.errors import NolaError
+from nola_core.model import Usage
+from nola_core.schema.groups import members
+from nola_core.schema.tools import Tool
+
+if TYPE_CHECKING:
+    from nola_core.frames import Frame
+
+
+class Budget:
+    """What one run of an intent may spend.
+
+    A request's cost is known only afterwards. So each one in flight is counted as the dearest so far, and a request
+    waits while those could use up the tokens. Many asks at once then overshoot by about one request, as one ask can.
+    """
+
+    def __init__(self, tokens: int | None, requests: int | None) -> None:
+        self.max_tokens, self.max_requests = tokens, requests
+        self.tokens = self.requests = 0
+        self._in_flight = 0
+        self._dearest: int | None = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_lock": None, "_in_flight": 0}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
+    def reserve(self) -> bool:
+        """Count a request as in flight, or say that it must wait."""
+        with self._lock:
+            for unit, spent, cap in (
+                ("tokens", self.tokens, self.max_tokens),
+                ("requests", self.requests, self.max_requests),
+            ):
+                if cap is not None and spent >= cap:
+                    raise NolaError(
+                        "NOLA3030",
+                        f"the budget is spent: {spent} of {cap} {unit}",
+                        hint=f"raise it with .with_budget({unit}=...), or ask for less",
+                    )
+            if self.max_tokens is not None and self._in_flight:
+                expected = self.max_tokens if self._dearest is None else self._in_flight * self._dearest
+                if self.tokens + expected >= self.max_tokens:
+                    return False
+            self.requests += 1
+            self._in_flight += 1
+            return True
+
+    def release(self, usage: Usage | None, sent: bool = True) -> None:
+        with self._lock:
+            self._in_flight -= 1
+            self.requests -= not sent
+            if usage is not None:
+                cost = usage.input_tokens + usage.output_tokens
+                self.tokens += cost
+                self._dearest = max(cost, self._dearest or 0)
+
+    def charge(self, tokens: int, requests: int) -> None:
+        """Count what a copy of this budget spent in another process."""
+        with self._lock:
+            self.tokens += tokens
+            self.requests += requests
+
+
+async def admit(budgets: Sequence[Budget], io: IO) -> None:
+    """Reserve a request in all the budgets, or in none."""
+    pause = 0.001
+    while True:
+        held = []
+        try:
+            for budget in budgets:
+                if not budget.reserve():
+                    break
+                held.append(budget)
+            else:
+                held = []
+                return
+        finally:
+            for budget in held:
+                budget.release(None, sent=False)
+        await io.sleep(pause)
+        pause = min(pause * 2, 0.1)
+
+
+class Approval:
+    def __init__(self, function: Callable[[str, dict[str, Any]], Any], only: Iterable[Any] | None) -> None:
+        self.function = function
+        self.only = (
+            None if only is None else list(_targets([only] if isinstance(only, str) or callable(only) else only))
+        )
+
+    def covers(self, name: str, function: Callable[..., Any]) -> bool:
+        return self.only is None or any(target in self.only for target in (name, *_layers(function)))
+
+
+async def approved(frame: Frame, io: IO, name: str, function: Callable[..., Any], args: dict[str, Any]) -> bool:
+    for approval in frame.approvals:
+        if approval.covers(name, function):
+            outside = frame._replace(approvals=(), history=None, listener=None)
+            if await outside.call(io, approval.function, name, dict(args)) is not True:
+                return False
+    return True
+
+
+def _targets(entries: Iterable[Any]) -> Iterable[Any]:
+    for entry in entries:
+        if isinstance(entry, str):
+            yield entry
+        elif isinstance(entry, Tool):
+            yield entry.execute
+        elif callable(entry):
+            yield from _layers(entry)
+        else:
+            yield from _targets(entry.values() if isinstance(entry, Mapping) else members(entry))
+
+
+def _layers(function: Any) -> Iterable[Any]:
+    """A function and all that it wraps, so that a partial, a bound method or a decorator cannot slip past `only`."""
+    for _ in range(100):
+        yield function
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif hasattr(function, "__func__") or hasattr(function, "__wrapped__"):
+            function = getattr(function, "__func__", None) or function.__wrapped__
+        else:
+            return

@@ -1,0 +1,138 @@
+"""The awaited IO, and the event loops that run async code for a caller who blocks."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import os
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from nola_core.drivers import BLOCKING, HAS_THREADS, IO, Done, Group, Job, Late, Resolvable, drive
+
+
+class Awaited:
+    blocking = False
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if inspect.iscoroutinefunction(function) or not HAS_THREADS:
+            result = function(*args, **kwargs)
+        else:
+            with _Tasks() as group:
+                group.start_thread(lambda: function(*args, **kwargs))
+                result = (await group.next()).result()
+        while isinstance(result, Awaitable):
+            if isinstance(result, Resolvable):
+                return await result.resolve(self)
+            result = await result
+        return result
+
+    def group(self) -> Group:
+        return _Tasks()
+
+
+AWAITED: IO = Awaited()
+
+
+class _Tasks(Group):
+    def __init__(self) -> None:
+        super().__init__()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._done: deque[Done] = deque()
+        self._waiter: asyncio.Future[None] | None = None
+
+    def start(self, key: Any, job: Job) -> None:
+        self._running.append(None)
+        task = self._loop.create_task(self._run(key, job, AWAITED))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def start_thread(self, function: Callable[[], Any]) -> None:
+        """Each call has a thread of its own: in a bounded pool, sync code nested under `await` would starve."""
+
+        async def job(io: IO) -> Any:
+            return function()
+
+        self._running.append(None)
+        work = self._run(None, job, BLOCKING)
+        threading.Thread(target=contextvars.copy_context().run, args=(drive, work), name="nola", daemon=True).start()
+
+    def post(self, done: Done) -> None:
+        self._done.append(done)
+        if threading.get_ident() == self._thread:
+            self._wake()
+        else:
+            with contextlib.suppress(RuntimeError):  # The loop has closed, so no one waits.
+                self._loop.call_soon_threadsafe(self._wake)
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def next(self, timeout: float | None = None) -> Done:
+        if timeout is not None:
+            try:
+                async with asyncio.timeout(timeout):
+                    return await self.next()
+            except TimeoutError:
+                raise Late from None
+        while not self._done:
+            self._waiter = self._loop.create_future()
+            await self._waiter
+        return self._done.popleft()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        for task in self._tasks if self.cancelled else ():
+            task.cancel()
+
+
+# Code on background loop n that blocks in its turn gets loop n + 1, so no loop ever waits for itself.
+_depth = contextvars.ContextVar("nola_loop_depth", default=0)
+_loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
+_own = threading.local()
+
+
+def wait_for(awaitable: Awaitable[Any]) -> Any:
+    """Block until an awaitable ends. It runs on a lasting loop, so what it opens there is still good the next time."""
+    depth = max(_depth.get(), getattr(_own, "depth", 0))
+
+    async def run() -> Done:
+        _depth.set(depth + 1)
+        try:
+            return Done(None, await awaitable)
+        except BaseException as error:  # SystemExit would otherwise end the loop, and leave the caller waiting.
+            return Done(None, error=error)
+
+    if not HAS_THREADS:
+        return drive(run()).result()
+    future = asyncio.run_coroutine_threadsafe(run(), _background_loop(depth))
+    try:
+        return future.result().result()
+    finally:
+        future.cancel()
+
+
+def _background_loop(depth: int) -> asyncio.AbstractEventLoop:
+    key = os.getpid(), depth
+    if key not in _loops:
+        loop = asyncio.new_event_loop()
+
+        def serve() -> None:
+            _own.depth = depth + 1
+            loop.run_forever()
+
+        if _loops.setdefault(key, loop) is loop:
+            threading.Thread(target=serve, name="nola-loop", daemon=True).start()
+        else:
+            loop.close()
+    return _loops[key]
