@@ -3,6 +3,7 @@
 standard.py   httpcore, which is httpx's own connection layer: the default
 fast.py       pyqwest, from the `fast` extra
 custom.py     the user's httpx transport
+*_awaited.py  the first two under `await`, on what looping.py keeps for each event loop
 
 A sender follows no redirect and repeats nothing. It raises `TimeoutError` at the deadline, and a `Fault` for whatever
 else goes wrong on the way. Each library is imported when a request first needs it.
@@ -13,12 +14,15 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from nola_core.drivers import IO
 from nola_core.errors import NolaError, missing_extra
 from nola_providers.http.address import Address, Route
+from nola_providers.http.faults import broken_connection
 from nola_providers.wrapping import misuse
 
 KEEP_ALIVE = 30.0
@@ -53,13 +57,52 @@ def sender_for(route: Route, headers: dict[str, str]) -> Sender:
         raise missing_extra("fast", "NOLA_HTTP=pyqwest")
     if sys.platform == "emscripten":
         raise misuse("a browser has no sockets to reach a model with", "pass transport=, an httpx transport over fetch")
-    if choice == "httpx":
-        from nola_providers.http.senders.standard import StandardSender
+    return _Network(route, headers, fast=choice == "pyqwest")
 
-        return StandardSender(route, headers)
-    from nola_providers.http.senders.fast import FastSender
 
-    return FastSender(route, headers)
+class _Network:
+    """Picks the library for each call. Two kinds of call never go to pyqwest:
+
+    - A blocking one on the main thread, as pyqwest would hold back Ctrl-C until the server answers.
+    - Any in a process that was forked after pyqwest was loaded, as its threads are gone and cannot be started again.
+    """
+
+    def __init__(self, route: Route, headers: dict[str, str], fast: bool) -> None:
+        self._route, self._headers, self._fast = route, headers, fast
+
+    def call(self, target: str, body: bytes, deadline: float, io: IO) -> Call:
+        on_main = io.blocking and threading.current_thread() is threading.main_thread()
+        kind = _kind_of_call(self._fast and not on_main and not _pyqwest_lost, io.blocking)
+        return kind(self._route, target, self._headers, body, deadline)
+
+
+@functools.cache
+def _kind_of_call(pyqwest: bool, blocking: bool) -> Callable[[Route, str, dict[str, str], bytes, float], Call]:
+    if pyqwest and blocking:
+        from nola_providers.http.senders import fast
+
+        return fast.BlockingCall
+    if pyqwest:
+        from nola_providers.http.senders import fast_awaited
+
+        return fast_awaited.AwaitedCall
+    if blocking:
+        from nola_providers.http.senders import standard
+
+        return standard.BlockingCall
+    from nola_providers.http.senders import standard_awaited
+
+    return standard_awaited.AwaitedCall
+
+
+def _after_fork() -> None:
+    global _pyqwest_lost
+    _pyqwest_lost = "pyqwest" in sys.modules
+
+
+_pyqwest_lost = False
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def through(transport: Any, address: Address, headers: dict[str, str]) -> Sender:
@@ -87,3 +130,8 @@ def bad_certificates(route: Route) -> NolaError:
         f"no certificates could be read from {route.ca_file or route.ca_folder}",
         "point SSL_CERT_FILE at a PEM file, or unset it",
     )
+
+
+def failure(error: Exception, deadline: float) -> Exception:
+    """What a call raises when its library fails. A timer may fire one tick of the clock early."""
+    return TimeoutError() if time.monotonic() >= deadline - 0.02 else broken_connection(error)

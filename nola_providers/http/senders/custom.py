@@ -44,11 +44,12 @@ class _Call:
     async def start(self) -> int:
         self._request.extensions["timeout"] = httpx.Timeout(time_left(self._deadline)).as_dict()
         self._group.start(None, lambda io: io.call(self._pump))
-        self._response: httpx.Response = await self._next()
-        return self._response.status_code
+        response: httpx.Response = await self._next()
+        self._headers = response.headers
+        return response.status_code
 
     def header(self, name: str) -> str | None:
-        value: str | None = self._response.headers.get(name)
+        value: str | None = self._headers.get(name)
         return value
 
     async def read(self) -> bytes:

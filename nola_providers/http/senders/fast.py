@@ -1,54 +1,19 @@
-"""The sender of the `fast` extra: pyqwest, which keeps its connections on threads of its own, in Rust.
-
-Those threads do not survive a fork and cannot be started again, so a forked child sends through httpcore.
-"""
+"""The sender of the `fast` extra: pyqwest, which keeps its connections on threads of its own, in Rust."""
 
 from __future__ import annotations
 
 import functools
-import os
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyqwest
 
-from nola_core.drivers import IO
-from nola_providers.http import faults
 from nola_providers.http.address import Route
-from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, Call, Sender, bad_certificates, time_left
-
-if TYPE_CHECKING:
-    from nola_providers.http.senders.fast_awaited import AwaitedCall
+from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, bad_certificates, failure, time_left
 
 FAILURES = (OSError, pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, RuntimeError)
-_PROCESS = os.getpid()
-
-
-class FastSender:
-    def __init__(self, route: Route, headers: dict[str, str]) -> None:
-        self.route, self._origin, self._headers = route, route.server.origin, headers
-
-    def call(self, target: str, body: bytes, deadline: float, io: IO) -> Call:
-        if os.getpid() != _PROCESS:
-            return self._standard.call(target, body, deadline, io)
-        kind = _BlockingCall if io.blocking else _awaited_call()
-        return kind(self.route, self._origin + target, pyqwest.Headers(self._headers), body, deadline)
-
-    @functools.cached_property
-    def _standard(self) -> Sender:
-        from nola_providers.http.senders.standard import StandardSender
-
-        return StandardSender(self.route, self._headers)
-
-
-@functools.cache
-def _awaited_call() -> type[AwaitedCall]:
-    from nola_providers.http.senders.fast_awaited import AwaitedCall
-
-    return AwaitedCall
 
 
 def make_transport(kind: Any, route: Route) -> Any:
@@ -73,19 +38,15 @@ def make_transport(kind: Any, route: Route) -> Any:
         raise bad_certificates(route) from None
 
 
-def failure(error: Exception, deadline: float) -> Exception:
-    return TimeoutError() if time.monotonic() >= deadline - 0.02 else faults.broken_connection(error)
-
-
 @functools.cache
 def _client(route: Route) -> pyqwest.SyncClient:
     return pyqwest.SyncClient(make_transport(pyqwest.SyncHTTPTransport, route))
 
 
-class _BlockingCall:
-    def __init__(self, route: Route, url: str, headers: pyqwest.Headers, body: bytes, deadline: float) -> None:
+class BlockingCall:
+    def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         self._client, self._deadline = _client(route), deadline
-        self._request = ("POST", url, headers, body)
+        self._request = ("POST", route.server.origin + target, headers, body)
         self._open = ExitStack()
 
     async def start(self) -> int:

@@ -9,7 +9,8 @@ from typing import Any
 import pyqwest
 
 from nola_providers.http.address import Route
-from nola_providers.http.senders.fast import FAILURES, failure, make_transport
+from nola_providers.http.senders import failure
+from nola_providers.http.senders.fast import FAILURES, make_transport
 from nola_providers.http.senders.looping import LoopCall
 
 
@@ -19,10 +20,10 @@ def _transport(route: Route) -> Any:
 
 
 class AwaitedCall(LoopCall):
-    def __init__(self, route: Route, url: str, headers: pyqwest.Headers, body: bytes, deadline: float) -> None:
+    def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         super().__init__(deadline)
         self._transport = _transport(route)
-        self._request = pyqwest.Request("POST", url, headers, body)
+        self._request = pyqwest.Request("POST", route.server.origin + target, pyqwest.Headers(headers.items()), body)
         self._response: pyqwest.Response | None = None
         self._chunks: AsyncIterator[Any]
 
@@ -33,6 +34,8 @@ class AwaitedCall(LoopCall):
         except FAILURES as error:
             raise failure(error, self.deadline) from None
         self._response, self._chunks = response, response.content
+        length = response.headers.get("content-length") or ""
+        self._to_come = float(length) if length.isdecimal() else float("inf")
         return response.status
 
     def header(self, name: str) -> str | None:
@@ -40,8 +43,10 @@ class AwaitedCall(LoopCall):
 
     async def read(self) -> bytes:
         try:
-            while (chunk := await self.in_time(anext, self._chunks, None)) is not None:
+            # Each read is a trip to another thread, so spare the one that would only find the end.
+            while self._to_come > 0 and (chunk := await self.in_time(anext, self._chunks, None)) is not None:
                 if len(chunk):
+                    self._to_come -= len(chunk)
                     return bytes(chunk)
         except FAILURES as error:
             raise failure(error, self.deadline) from None

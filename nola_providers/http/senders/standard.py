@@ -14,48 +14,25 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import httpcore
 
-from nola_core.drivers import IO
-from nola_providers.http import faults
 from nola_providers.http.address import Route
-from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, Call, bad_certificates, time_left
+from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, bad_certificates, failure, time_left
 from nola_providers.wrapping import misuse
 
 FAILURES = (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError, httpcore.TimeoutException, OSError)
 _PIECE = 2**16
 
 
-class StandardSender:
-    def __init__(self, route: Route, headers: dict[str, str]) -> None:
-        self.route = route
-        named = {"host": route.server.authority} | headers
-        self._headers = [(name.encode("ascii"), value.encode("ascii")) for name, value in named.items()]
-
-    def call(self, target: str, body: bytes, deadline: float, io: IO) -> Call:
-        server = self.route.server
-        request = httpcore.Request(
-            b"POST",
-            httpcore.URL(scheme=server.scheme, host=server.host, port=server.port, target=target),
-            content=body,
-        )
-        request.headers = [*self._headers, (b"content-length", b"%d" % len(body))]
-        if io.blocking:
-            return _BlockingCall(self.route, request, deadline)
-        return _awaited_call()(self.route, request, deadline)
-
-
-@functools.cache
-def _awaited_call() -> type[AwaitedCall]:
-    from nola_providers.http.senders.standard_awaited import AwaitedCall
-
-    return AwaitedCall
-
-
-if TYPE_CHECKING:
-    from nola_providers.http.senders.standard_awaited import AwaitedCall
+def make_request(route: Route, target: str, headers: dict[str, str], body: bytes) -> httpcore.Request:
+    server = route.server
+    url = httpcore.URL(scheme=server.scheme, host=server.host, port=server.port, target=target)
+    request = httpcore.Request(b"POST", url, content=body)
+    named = {"host": server.authority, **headers, "content-length": str(len(body))}
+    request.headers = [(name.encode("ascii"), value.encode("ascii")) for name, value in named.items()]
+    return request
 
 
 def pool_options(route: Route) -> dict[str, Any]:
@@ -136,11 +113,6 @@ def find_header(response: httpcore.Response, name: str) -> str | None:
     return None
 
 
-def failure(error: Exception, deadline: float) -> Exception:
-    """What a call raises for one of FAILURES. Timers may fire a clock tick early."""
-    return TimeoutError() if time.monotonic() >= deadline - 0.02 else faults.broken_connection(error)
-
-
 class _Pool(httpcore.NetworkBackend):
     """One connection, whose every wait ends at the deadline of the request that has borrowed it."""
 
@@ -195,9 +167,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.drop)  # Closing the child's copy of a socket sends nothing.
 
 
-class _BlockingCall:
-    def __init__(self, route: Route, request: httpcore.Request, deadline: float) -> None:
-        self._route, self._request = route, request
+class BlockingCall:
+    def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
+        self._route, self._request = route, make_request(route, target, headers, body)
         self._pool = _idle.take(route) or _Pool(route)
         self._pool.deadline = deadline
         self._response: httpcore.Response | None = None

@@ -12,9 +12,9 @@ from typing import Any, cast
 import httpcore
 
 from nola_providers.http.address import Route
-from nola_providers.http.senders import CONNECT_TIMEOUT, time_left
+from nola_providers.http.senders import CONNECT_TIMEOUT, failure, time_left
 from nola_providers.http.senders.looping import LoopCall
-from nola_providers.http.senders.standard import FAILURES, Idle, failure, find_header, pool_options
+from nola_providers.http.senders.standard import FAILURES, Idle, find_header, make_request, pool_options
 
 _READ_AHEAD = 2**18
 
@@ -127,9 +127,9 @@ def _is_readable(descriptor: int) -> bool:
 
 
 class AwaitedCall(LoopCall):
-    def __init__(self, route: Route, request: httpcore.Request, deadline: float) -> None:
+    def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         super().__init__(deadline)
-        self._route, self._request = route, request
+        self._route, self._request = route, make_request(route, target, headers, body)
         self._pool: _Pool | None = None
         self._ended = False
 
