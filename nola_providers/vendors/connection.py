@@ -1,0 +1,235 @@
+"""One model at one host: sends each request in its wire format, and reads the reply."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+from urllib.parse import urlsplit
+
+from nola_core import jsontext
+from nola_core.drivers import IO
+from nola_core.errors import NolaError, ProviderError
+from nola_core.messages import AssistantMessage, Attachment, UserMessage
+from nola_core.model import Reply, Request
+from nola_providers.http.endpoint import Endpoint
+from nola_providers.retry import retrying
+from nola_providers.vendors import ACCESS
+from nola_providers.vendors.codec import Codec, Fault, is_image
+from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.profiles import HOSTS, Profile, profile_for
+from nola_providers.vendors.restore import Unwrapper, restore, unwrap
+from nola_providers.vendors.toolset import checksum
+from nola_providers.vendors.transcript import Encoded
+from nola_providers.vendors.turn import Turn
+
+_APIS = {"anthropic": "messages", "google": "gemini"}
+_MOST_PAUSES = 8
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
+_codecs: dict[str, Codec] = {}
+
+
+def connect(vendor: str, model: str, options: Mapping[str, Any]) -> Connection:
+    access = {key: options[key] for key in ACCESS if key in options}
+    endpoint = Endpoint(HOSTS[vendor], **access)
+    params = options.get("params") or {}
+    if vendor == "typesafe":
+        return _Decider(endpoint, model, params)
+    api = _APIS.get(vendor) or options.get("api") or ("responses" if endpoint.is_vendor else "chat")
+    profile = profile_for(
+        api, urlsplit(endpoint.base_url).hostname or "", model, options.get("structured_outputs", True)
+    )
+    if profile.auth_header:
+        endpoint = Endpoint(HOSTS[vendor]._replace(auth_header=profile.auth_header, auth_prefix=""), **access)
+    if api not in _codecs:
+        _codecs[api] = getattr(import_module(f"{__package__}.{api}"), api.capitalize())()
+    return Writer(endpoint, model, params, _codecs[api], profile)
+
+
+class Connection:
+    format: str
+
+    def __init__(self, endpoint: Endpoint, model: str, params: Mapping[str, Any]) -> None:
+        self.endpoint, self.model, self.params = endpoint, model, params
+        self._versioned = endpoint.base_url.rstrip("/").endswith(("/v1", "/v1beta"))
+
+    def objection(self, request: Request) -> NolaError | None:
+        raise NotImplementedError
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        raise NotImplementedError
+
+    def _path(self, path: str) -> str:
+        """A base URL is often given with its version, where the vendor's own has none."""
+        return path[path.index("/", 1) :] if self._versioned and path.startswith("/v1") else path
+
+    def _with_options(self, body: Json, request: Request) -> Json:
+        for params in (self.params, request.params):
+            if options := params.get("provider_options"):
+                body = _overlaid(body, options)
+        return body
+
+    def _fault(self, error: Exception, data: Json | None) -> ProviderError:
+        scrub = self.endpoint.scrub
+        if isinstance(error, Fault):
+            return ProviderError(
+                scrub(f"`{self.model}` gave no answer: {error}"), status=200, retryable=error.retryable
+            )
+        return ProviderError(
+            f"`{self.model}` sent a reply that is not in the {self.format} format",
+            status=200,
+            retryable=True,
+            detail=scrub(jsontext.dumps(data))[:300],
+            hint="check that `base_url` names a server that speaks this format",
+        )
+
+
+class Writer(Connection):
+    """A model that writes text."""
+
+    def __init__(
+        self, endpoint: Endpoint, model: str, params: Mapping[str, Any], codec: Codec, profile: Profile
+    ) -> None:
+        super().__init__(endpoint, model, params)
+        self.codec, self.profile, self.format = codec, profile, codec.name
+        self._signature = f"{model}@{checksum(codec.name + endpoint.base_url)}"
+
+    def objection(self, request: Request) -> NolaError | None:
+        if "media" not in request.needs:
+            return None
+        for message in request.transcript:
+            if not isinstance(message, AssistantMessage):
+                for part in message.content if isinstance(message, UserMessage) else message.attachments:
+                    if isinstance(part, Attachment) and (error := self._refusal_of(part)):
+                        return error
+        return None
+
+    def _refusal_of(self, part: Attachment) -> NolaError | None:
+        if part.media_type in self.profile.refused_media:
+            problem, hint = part.media_type, "convert it to text, PNG or JPEG, or pick another model"
+        elif part.url and not is_image(part) and not self.codec.fetches_files:
+            problem, hint = "a file by its URL", "download it, and pass File(path) or File(data)"
+        else:
+            return None
+        return NolaError("NOLA3034", f"the model `{self.model}` cannot be sent {problem}", hint=hint)
+
+    def encode(self, request: Request) -> tuple[Json, Turn, str]:
+        """The body, the turn that it says, and the signature of its reply's native state."""
+        params = {**self.params, **request.params} if self.params else request.params
+        turn = Turn(request, self.model, self.codec, self.profile, params)
+        signature = self._signature
+        if self.profile.binds_reasoning:
+            signature += checksum(turn.system + turn.toolset.checksum if turn.tools else turn.system)
+        key = signature, turn.toolset
+        encoded = request.exchange.state.get(key)
+        if encoded is None:
+            encoded = request.exchange.state[key] = Encoded(self.codec, signature)
+        body = self.codec.body(turn, encoded.items(request.transcript, turn))
+        return self._with_options(body, request), turn, signature
+
+    def decode(self, data: Json, turn: Turn, signature: str) -> Reply:
+        reply = self.codec.decode(data)
+        if not all(isinstance(text, str) for text in (reply.text, reply.model)):
+            raise TypeError
+        for call in reply.tool_calls:
+            if not isinstance(call.name, str):
+                raise TypeError
+            call.id = str(call.id)
+            turn.toolset.restore(call)
+        if reply.stop == "end":
+            reply.text = unwrap(reply.text) if turn.wrapped else reply.text
+            reply.text = restore(reply.text, turn.answer) if turn.answer else reply.text
+        if reply.native:
+            reply.native["by"] = signature
+        reply.draft = turn.draft
+        return reply
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        first_body, turn, signature = self.encode(request)
+        path = self._path(self.codec.path(self.model, turn.streamed))
+
+        async def attempt() -> Reply:
+            unwrapper = Unwrapper() if turn.wrapped and turn.streamed else None
+            body: Json | None = first_body
+            whole: Json = {}
+            for _ in range(_MOST_PAUSES + 1):
+                if body is None:
+                    break
+                data = await self._post(path, body, request, io, unwrapper)
+                try:
+                    body = self.codec.resume(body, data)
+                    whole = self.codec.join(whole, data) if whole else data
+                except _WRONG_SHAPE as error:
+                    raise self._fault(error, data) from None
+            try:
+                return self.decode(whole, turn, signature)
+            except (Fault, *_WRONG_SHAPE) as error:
+                raise self._fault(error, whole) from None
+
+        return await retrying(attempt, request, io)
+
+    async def _post(self, path: str, body: Json, request: Request, io: IO, unwrapper: Unwrapper | None) -> Json:
+        on_text = request.on_text
+        if on_text is None:
+            return await self.endpoint.post(path, body, request, io) or {}
+        fold = self.codec.fold()
+
+        async def on_event(event: Json) -> None:
+            try:
+                text = fold.add(event)
+                text = unwrapper.feed(text) if text and unwrapper else text
+                if text and not isinstance(text, str):
+                    raise TypeError
+            except (Fault, *_WRONG_SHAPE) as error:
+                raise self._fault(error, event) from None
+            if text:
+                await on_text(text)
+
+        data = await self.endpoint.post(path, body, request, io, on_event)
+        try:
+            data = fold.whole() if data is None else data
+            if data is None:
+                raise Fault("the stream stopped before the reply was complete")
+        except (Fault, *_WRONG_SHAPE) as error:
+            raise self._fault(error, None) from None
+        return data
+
+
+class _Decider(Connection):
+    format = "systemone"
+
+    def objection(self, request: Request) -> NolaError | None:
+        from nola_providers.vendors import systemone
+
+        try:
+            systemone.questions(request.schema)
+        except NolaError as error:
+            return error
+        return None
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        from nola_providers.vendors import systemone
+
+        body = self._with_options(systemone.body(request, self.model), request)
+
+        async def attempt() -> Reply:
+            data = await self.endpoint.post(self._path(systemone.PATH), body, request, io) or {}
+            try:
+                return systemone.decode(data, request.schema)
+            except _WRONG_SHAPE as error:
+                raise self._fault(error, data) from None
+
+        return await retrying(attempt, request, io)
+
+
+def _overlaid(body: Json, options: Mapping[str, Any]) -> Json:
+    """A copy with the options set, objects merged by key. None takes a key out."""
+    merged = dict(body)
+    for key, value in options.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, Mapping) and isinstance(body.get(key), dict):
+            merged[key] = _overlaid(body[key], value)
+        else:
+            merged[key] = value
+    return merged

@@ -1,0 +1,135 @@
+"""From JSON in a rewritten schema back to JSON in the user's own.
+
+Text that needs no change, or that is no JSON, comes back as it is: validation is what says what is wrong with it.
+"""
+
+import json
+import re
+from decimal import Decimal
+from typing import Any
+
+from nola_core import jsontext
+from nola_providers.vendors import nodes
+from nola_providers.vendors.nodes import WRAPPER, Json
+from nola_providers.vendors.rewrite import Rewritten
+
+_exact = json.JSONDecoder(parse_float=Decimal)
+_OPENING = re.compile(rf'\{{\s*"{WRAPPER}"\s*:\s*')
+_CLOSING = re.compile(r"\s*\}")
+_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+
+
+def unwrap(text: str) -> str:
+    """The answer inside its wrapper. A host that does not enforce the schema may put thoughts or prose around it."""
+    start = text.find("</think>") if text.lstrip().startswith("<think>") else 0
+    opening = _OPENING.search(text, max(start, 0))
+    if opening is None or text[: opening.start()].rstrip().endswith(("[", '":')):
+        return text  # No wrapper, or an object of the user's own inside a bare answer.
+    try:
+        end = _exact.raw_decode(text, opening.end())[1]
+    except (ValueError, RecursionError, ArithmeticError):
+        return text
+    return text[opening.end() : end] if _CLOSING.match(text, end) else text
+
+
+def restore(text: str, sent: Rewritten) -> str:
+    """Leave out each null that stands for a missing field, and respell each enum value."""
+    if not (sent.spellings or (sent.added_nulls and "null" in text)):
+        return text
+    start = text.find("{") if text.lstrip().startswith("```") else len(text) - len(text.lstrip())
+    try:
+        value, end = _exact.raw_decode(text, max(start, 0))
+        if not sent.added_nulls and not _misspelt(value, sent.spellings):
+            return text
+        restored = _restored(value, sent.original, sent.original)
+        return text if restored == value else text[:start] + jsontext.dumps(restored) + text[end:]
+    except (ValueError, RecursionError, ArithmeticError):
+        return text
+
+
+def _misspelt(value: Any, spellings: frozenset[str]) -> bool:
+    """A quick look, with no schema, for a string that is an enum value only when its case is ignored."""
+    folded = {spelling.casefold() for spelling in spellings}
+    todo = [value]
+    for item in todo:
+        if type(item) is str:
+            if item not in spellings and item.casefold() in folded:
+                return True
+        elif type(item) is dict:
+            todo += item.values()
+        elif type(item) is list:
+            todo += item
+    return len(folded) < len(spellings)
+
+
+def _restored(value: Any, node: Any, root: Json) -> Any:
+    if not isinstance(value, dict | list | str):
+        return value
+    node = nodes.resolved(root, node)
+    if members := nodes.alternatives(node):
+        return _restored(value, max(members, key=lambda member: _fit(value, member, root)), root)
+    if isinstance(value, str):
+        values = nodes.options(node)
+        if not values or value in values:
+            return value
+        alike = [option for option in values if isinstance(option, str) and option.casefold() == value.casefold()]
+        return alike[0] if len(alike) == 1 else value
+    if isinstance(value, list):
+        places = dict(enumerate(nodes.positions(node)))
+        return [_restored(item, places.get(index, node.get("items")), root) for index, item in enumerate(value)]
+    fields, required = node.get("properties", {}), node.get("required", ())
+    return {
+        name: _restored(item, fields.get(name), root)
+        for name, item in value.items()
+        if item is not None or name in required or nodes.allows_null(root, fields.get(name))
+    }
+
+
+def _fit(value: Any, node: Any, root: Json) -> int:
+    """How well a value fits one member of a union: 0 at best, and less for each fault."""
+    node = nodes.resolved(root, node)
+    if members := nodes.alternatives(node):
+        return max(_fit(value, member, root) for member in members)
+    if (values := nodes.options(node)) is not None:
+        alike = isinstance(value, str) and any(str(option).casefold() == value.casefold() for option in values)
+        return 0 if value in values else -1 if alike else -100
+    kinds = ["number" if kind == "integer" else kind for kind in nodes.types(node)]
+    if kinds and _KINDS.get(type(value), "number") not in kinds:
+        return -100
+    if isinstance(value, list):
+        places = dict(enumerate(nodes.positions(node)))
+        return sum(_fit(item, places.get(index, node.get("items")), root) for index, item in enumerate(value[:8]))
+    if not isinstance(value, dict) or "properties" not in node:
+        return 0
+    fields, required = node["properties"], node.get("required", ())
+    score = -100 * (len(value.keys() - fields.keys()) + sum(name not in value for name in required))
+    for name, item in value.items():
+        if item is None and name not in required:
+            score -= not nodes.allows_null(root, fields.get(name))
+        elif not isinstance(item, dict | list):  # Going deeper would cost time at every level of a recursive union.
+            score += _fit(item, fields.get(name), root)
+    return score
+
+
+class Unwrapper:
+    """Takes the wrapper off an answer that comes in pieces. One that starts in any other way is not passed on."""
+
+    def __init__(self) -> None:
+        self._held = ""
+        self._inside: bool | None = None
+
+    def feed(self, piece: str) -> str:
+        if self._inside is False:
+            return ""
+        text = self._held + piece
+        if self._inside is None:
+            text = text.lstrip()
+            opening = _OPENING.match(text)
+            if opening is None or opening.end() == len(text):
+                self._held = text = "".join(text.split())
+                self._inside = None if f'{{"{WRAPPER}":'.startswith(text) else False
+                return ""
+            self._inside, text = True, text[opening.end() :]
+        sure = text.rstrip().removesuffix("}").rstrip()  # What follows may turn out to be the wrapper's end.
+        self._held = text[len(sure) :]
+        return sure
