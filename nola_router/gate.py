@@ -1,0 +1,93 @@
+"""The one way from a proposed call to a tool, whichever stage proposed it.
+
+- A call must fit its tool's schema and hold no placeholder. Then `approve` must return True, and so must each
+  `with_approval` that the query runs under.
+- Equal calls in one query run once.
+- Once a tool or an approval has raised, nothing else runs.
+- Without `execute`, nothing runs and no approval is asked for.
+"""
+
+import copy
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from nola_core import NolaError, Tool, frames
+from nola_core.drivers import IO, check_cancelled
+from nola_core.guards import Approval, approved
+from nola_core.schema.problems import Invalid
+from nola_router.placeholders import placeholders
+from nola_router.results import RoutedCall, RouteResult
+
+Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
+
+
+class Checked(NamedTuple):
+    """A call with its arguments converted, or with the `fault` of a tool that cannot check them."""
+
+    tool: Tool
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    named: dict[str, Any]
+    fault: Exception | None = None
+
+
+class Gate:
+    """Serves one query, and writes each call into its result."""
+
+    def __init__(self, result: RouteResult, execute: bool, approve: Approve | None) -> None:
+        self._result, self._execute = result, execute
+        self._caller = frames.current.get()
+        self._approvers = self._caller.under({} if approve is None else {"approvals": [Approval(approve, None)]})
+        self._stopped = False
+
+    def check(self, tool: Tool, arguments: str) -> Checked:
+        """Raise Invalid if the model got the call wrong."""
+        try:
+            args, kwargs = tool.bind(arguments)
+            if problems := placeholders(arguments, tool.parameters, self._result.query):
+                raise Invalid(problems)
+        except Invalid as invalid:
+            self._result.rejected.append(f"{tool.name}: {invalid}")
+            raise
+        except Exception as fault:  # An unusable schema, or a validator that broke: another try cannot help.
+            return Checked(tool, (), {}, {}, fault)
+        return Checked(tool, args, kwargs, tool.named(args, kwargs))
+
+    async def run(self, checked: Checked, io: IO) -> RoutedCall:
+        for earlier in self._result.calls:
+            if (earlier.name, earlier.args) == (checked.tool.name, checked.named):
+                return earlier
+        call = RoutedCall(checked.tool.name, {name: _snapshot(value) for name, value in checked.named.items()})
+        self._result.calls.append(call)
+        if checked.fault is not None:
+            call.error, self._stopped = checked.fault, True
+        elif self._stopped:
+            call.error = NolaError("NOLA3038", "not run, as an earlier call failed", hint="see that call's error")
+        elif self._execute:
+            with self._result.timing("tools"):
+                try:
+                    await self._approve_and_run(checked, call, io)
+                except Exception as error:
+                    call.error, self._stopped = error, True
+        return call
+
+    async def _approve_and_run(self, checked: Checked, call: RoutedCall, io: IO) -> None:
+        function = checked.tool.execute
+        if not await approved(self._approvers, io, call.name, function, checked.named):
+            call.error = NolaError(
+                "NOLA3031", f"the call to `{call.name}` was not approved", hint="only True from `approve` lets it run"
+            )
+            return
+        check_cancelled()
+        call.ran = True
+        # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
+        frame = self._caller._replace(scopes=(), history=None, listener=None, parent=frames.current.get().parent)
+        call.result = await frame.call(io, function, *checked.args, **checked.kwargs)
+
+
+def _snapshot(value: Any) -> Any:
+    """An argument as it is now, since the tool may change its own."""
+    try:
+        return copy.deepcopy(value)
+    except Exception:  # A validator may turn JSON into any object, such as an open connection.
+        return value

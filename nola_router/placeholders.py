@@ -1,0 +1,67 @@
+"""Finding the arguments that a model left blank, or filled with a stand-in for a value that it did not have.
+
+A value that the schema lists is never a stand-in. Nor is one that the user typed, unless it is the parameter's own name
+in brackets. Null is left to the schema, which must allow it in so many words.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from nola_core.schema.mending import Place
+
+_BRACKETED = re.compile(r"<+[^\W\d][\w .'-]*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
+_FILLER_WORD = re.compile(
+    r"unknown|undefined|unspecified|null|none|n/a|tbd|todo|placeholder|string|not (provided|specified|given)"
+    r"|x{3,}|[?.…]+|(your|insert|enter)_\w+|\w+_here"
+)
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+
+
+def placeholders(arguments: str, schema: dict[str, Any], query: str) -> list[str]:
+    """One "path: what is wrong" for each, in JSON text that fits the schema."""
+    typed = query.casefold()
+
+    def check(value: Any, schemas: list[Any], path: str, name: str, required: bool) -> Iterator[str]:
+        nodes = list(_alternatives(schemas, schema, set()))
+        if any(value in node.get("enum", ()) or ("const" in node and value == node["const"]) for node in nodes):
+            return
+        if required and (value.strip() if isinstance(value, str) else value) in ("", [], {}):
+            yield f"{path}: is required, and was left empty"
+        elif isinstance(value, str):
+            if _is_stand_in(value.strip().casefold(), name, required, typed):
+                yield f"{path}: {value!r} is a placeholder, not a real value"
+        elif isinstance(value, list):
+            items = [node.get("items") for node in nodes]
+            for index, item in enumerate(value):
+                yield from check(item, items, f"{path}[{index}]", name, required and len(value) == 1)
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                members = [node.get("properties", {}).get(key) for node in nodes]
+                needed = any(key in node.get("required", ()) for node in nodes)
+                yield from check(item, members, f"{path}.{key}" if path else key, key, needed)
+
+    return list(check(Place(schema, [schema]).read(arguments.strip() or "{}"), [schema], "", "", False))
+
+
+def _is_stand_in(text: str, name: str, required: bool, typed: str) -> bool:
+    is_own_name = _NOT_A_LETTER.sub("", text) == _NOT_A_LETTER.sub("", name.casefold())
+    if _BRACKETED.fullmatch(text):
+        return is_own_name or text not in typed
+    return required and (is_own_name or bool(_FILLER_WORD.fullmatch(text))) and text not in typed
+
+
+def _alternatives(schemas: list[Any], root: dict[str, Any], seen: set[int]) -> Iterator[dict[str, Any]]:
+    """These schemas, and those that they combine or refer to within the root."""
+    for node in schemas:
+        if not isinstance(node, dict) or id(node) in seen:
+            continue
+        seen.add(id(node))
+        yield node
+        inner = [*node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ())]
+        if (reference := node.get("$ref", "")).startswith("#"):
+            target: Any = root
+            for step in reference.split("/")[1:]:
+                target = target.get(step) if isinstance(target, dict) else None
+            inner.append(target)
+        yield from _alternatives(inner, root, seen)

@@ -1,0 +1,168 @@
+"""The pipeline: shortlist, fill, fall back. It is written once, over an IO, for blocking and awaited use."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypedDict, Unpack
+
+from nola_core import Model, NolaError, frames
+from nola_core.config import is_count, is_model
+from nola_core.drivers import BLOCKING, IO, drive
+from nola_router.catalogue import catalogue
+from nola_router.fallback import Fallback
+from nola_router.gate import Approve, Gate
+from nola_router.models import NO_FALLBACK, models_in_force
+from nola_router.needle import stage as needle
+from nola_router.needle.process import SHARED
+from nola_router.results import Ranked, RouteResult
+from nola_router.shortlist import jev
+from nola_router.shortlist.ranking import Ranker, Shortlister
+
+MAX_QUERY = 10_000
+
+
+class QueryOptions(TypedDict, total=False):
+    """The options that one query may set for itself."""
+
+    system: str | None
+    execute: bool
+    approve: Approve | None
+    fallback_model: Model | str | None
+
+
+class Options(QueryOptions, total=False):
+    top_k: int
+    none_description: str | None
+    jev_instructions: str | None
+    is_needle_failure: needle.FailureTest | None
+    ranker: Ranker | None
+    filler: needle.Filler | None
+
+
+class Router:
+    """Turns queries into calls of these tools, and keeps their index. Threads and tasks may share one."""
+
+    def __init__(self, tools: Any, **options: Unpack[Options]) -> None:
+        _check(options, Options)
+        self.tools = catalogue(tools)
+        self._options = options
+        self._shortlister = Shortlister(
+            self.tools,
+            options.get("top_k", 5),
+            options.get("ranker"),
+            options.get("jev_instructions") or jev.INSTRUCTIONS,
+            options.get("none_description") or jev.NONE_DESCRIPTION,
+        )
+
+    @property
+    def execute(self) -> bool:
+        return self._options.get("execute", True)
+
+    def rank(self, query: str) -> list[Ranked]:
+        """The shortlist alone, best first. It is empty if no tool fits."""
+        return drive(self._rank(RouteResult(query), BLOCKING))
+
+    async def rank_async(self, query: str) -> list[Ranked]:
+        return await self._rank(RouteResult(query), _awaited())
+
+    def handle(self, query: str, **options: Unpack[QueryOptions]) -> RouteResult:
+        """Pick the call that the query asks for, and run it."""
+        return drive(self._handle(query, options, BLOCKING))
+
+    async def handle_async(self, query: str, **options: Unpack[QueryOptions]) -> RouteResult:
+        return await self._handle(query, options, _awaited())
+
+    async def _rank(self, result: RouteResult, io: IO) -> list[Ranked]:
+        _check_query(result.query)
+        if result.query.strip() and self.tools:
+            with result.timing("shortlist"), _own_frame():
+                await self._shortlister.rank(result, models_in_force().jev, io)
+        return result.ranked
+
+    async def _handle(self, query: str, overrides: QueryOptions, io: IO) -> RouteResult:
+        _check(overrides, QueryOptions)
+        result = RouteResult(query)
+        with result.timing("total"):
+            if await self._rank(result, io):
+                await self._fill(result, {**self._options, **overrides}, io)
+            else:
+                result.message = "no tool fits this query"
+        return result
+
+    async def _fill(self, result: RouteResult, options: Options, io: IO) -> None:
+        gate = Gate(result, options.get("execute", True), options.get("approve"))
+        system = options.get("system") or ""
+        filler = options.get("filler") or SHARED
+        filled = await needle.fill(result, filler, options.get("is_needle_failure"), system, gate, io)
+        if not isinstance(filled, str):
+            for checked in filled:
+                await gate.run(checked, io)
+            if filled:
+                result.filled_by = "needle"
+            else:
+                result.message = "Needle found that no tool fits this query"
+            return
+        result.needle_error = filled
+        if (model := options.get("fallback_model") or models_in_force().fallback) is None:
+            result.message = NO_FALLBACK
+            return
+        with result.timing("fallback"), _own_frame():
+            await Fallback(result, self.tools, gate).fill(model, system, io)
+        result.timings["fallback"] -= result.timings.get("tools", 0)
+
+
+def handle_nl_query(query: str, tools: Any, **options: Unpack[Options]) -> RouteResult:
+    """Pick the call that a query asks for, out of functions, groups or Tools, and run it."""
+    return Router(tools, **options).handle(query)
+
+
+async def handle_nl_query_async(query: str, tools: Any, **options: Unpack[Options]) -> RouteResult:
+    router: Router = await _awaited().call(Router, tools, **options)  # Indexing would hold up the loop.
+    return await router.handle_async(query)
+
+
+@contextmanager
+def _own_frame() -> Iterator[None]:
+    """The router's asks keep a caller's budgets and settings, but not its context. The gate asks its approvals."""
+    caller = frames.current.get()
+    token = frames.current.set(
+        caller._replace(scopes=(), history=None, listener=None, approvals=(), parallel_tools=False)
+    )
+    try:
+        yield
+    finally:
+        frames.current.reset(token)
+
+
+def _awaited() -> IO:
+    from nola_core.loops import AWAITED
+
+    return AWAITED
+
+
+def _check(options: QueryOptions, kind: type) -> None:
+    for name, value in options.items():
+        if name not in kind.__annotations__:
+            raise TypeError(f"`{name}` is not an option here; they are {', '.join(kind.__annotations__)}")
+        if name == "top_k":
+            fits, wanted = is_count(value, 1), "a whole number, 1 or more"
+        elif name == "execute":
+            fits, wanted = isinstance(value, bool), "True or False"
+        elif name == "fallback_model":
+            fits, wanted = isinstance(value, str | None) or is_model(value), "a model, or its name in the config"
+        elif name in ("system", "none_description", "jev_instructions"):
+            fits, wanted = isinstance(value, str | None), "a str"
+        else:
+            fits, wanted = value is None or callable(value), "a function"
+        if not fits:
+            raise NolaError("NOLA3038", f"the router's `{name}` is not valid", hint=f"set it to {wanted}")
+
+
+def _check_query(query: str) -> None:
+    if not isinstance(query, str):
+        raise TypeError(f"a query is a str, not {type(query).__name__}")
+    if len(query) > MAX_QUERY:
+        raise NolaError(
+            "NOLA3032",
+            f"the query has {len(query):,} characters, and the limit is {MAX_QUERY:,}",
+            hint="route the request alone, and hand long text to the tool some other way",
+        )

@@ -1,0 +1,1 @@
+"""Stage one: from a query to the few tools that may answer it."""

@@ -1,0 +1,60 @@
+"""Tools from JSON, in the shapes that OpenAI, Anthropic, Gemini and MCP give them. They describe calls but cannot run."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+from nola_core import NolaError, Tool
+
+_WRAPPERS = ("tools", "function", "functions", "functionDeclarations", "function_declarations", "result")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
+_SHAPE = 'write a list of tools, like [{"name": "get_order", "description": "...", "parameters": {JSON Schema}}]'
+
+
+def tools_from_json(content: bytes, path: str) -> list[Tool]:
+    try:
+        entries = list(_entries(json.loads(content)))
+    except json.JSONDecodeError as error:
+        raise NolaError("NOLA3038", f"not JSON: {error.msg}", hint=_SHAPE, path=path, line=error.lineno) from None
+    except (ValueError, RecursionError) as error:
+        raise NolaError("NOLA3038", f"not JSON: {error}", hint=f"save it as UTF-8, and {_SHAPE}", path=path) from None
+    tools = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            tools.append(_tool(entry))
+        except ValueError as error:
+            raise NolaError("NOLA3038", f"tool {number} {error}", hint=_SHAPE, path=path) from None
+    return tools
+
+
+def _entries(data: Any) -> Iterator[Any]:
+    if isinstance(data, list):
+        for item in data:
+            yield from _entries(item)
+    elif isinstance(data, dict) and (key := next((k for k in _WRAPPERS if isinstance(data.get(k), list | dict)), None)):
+        for entry in _entries(data[key]):
+            beside = {"companion": data["companion"]} if "companion" in data else {}
+            yield beside | entry if isinstance(entry, dict) else entry
+    else:
+        yield data
+
+
+def _tool(entry: Any) -> Tool:
+    if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str) or not name.strip():
+        raise ValueError('has no "name"')
+    schema = next((entry[key] for key in _SCHEMA_KEYS if entry.get(key)), None)
+    # Ignoring a schema under a key that we do not know would let any arguments through.
+    stray = [key for key, value in entry.items() if isinstance(value, dict) and "properties" in value]
+    if schema is None and (stray := [key for key in stray if not key.startswith("output")]):
+        raise ValueError(f'(`{name}`) has its schema under "{stray[0]}", not "parameters"')
+    schema = schema or {"type": "object", "properties": {}}
+    if not isinstance(schema, dict) or not schema.keys() & {"type", "properties", "$ref", "anyOf", "oneOf", "allOf"}:
+        raise ValueError(f"(`{name}`) has parameters that are not a JSON Schema object")
+    for key in ("description", "companion"):
+        if not isinstance(entry.get(key), str | None):
+            raise ValueError(f'(`{name}`) has a "{key}" that is not a string')
+    return Tool(name, entry.get("description") or "", schema, _cannot_run, entry.get("companion"))
+
+
+def _cannot_run(**_: object) -> NoReturn:
+    raise NolaError("NOLA3038", "a tool from a JSON file has no code to run", hint="define it in a .py or .pyn file")
