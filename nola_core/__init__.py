@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from nola_core import otel as otel
     from nola_core.asks import ask as ask
     from nola_core.batch import gather as gather
     from nola_core.calls import call as call
@@ -44,13 +45,18 @@ if TYPE_CHECKING:
 
 
 def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callable[[str], object]":
-    """Make a package's `__getattr__`. `homes` maps each of its modules to the names that it exports."""
+    """Make a package's `__getattr__`. `homes` maps each of its modules to the names that it exports.
+
+    A module that is given no names is itself public.
+    """
     package = namespace["__name__"]
     modules = {name: f"{package}.{module}" for module, names in homes.items() for name in names.split()}
     namespace["__all__"] = list(modules)
     namespace["__dir__"] = lambda: sorted({*namespace, *modules})
 
     def load(name: str) -> object:
+        if name in homes and not homes[name]:
+            return __import__(f"{package}.{name}", fromlist=[name])
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = namespace[name] = getattr(__import__(modules[name], fromlist=[name]), name)
@@ -77,6 +83,7 @@ if not TYPE_CHECKING:
             "messages": "ToolCall",
             "model": "Model Reply Request Usage",
             "notebook": "load_ipython_extension",
+            "otel": "",
             "prompt": "splice",
             "receipts": "Event Receipt",
             "schema.groups": "members",

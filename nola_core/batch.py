@@ -59,7 +59,7 @@ class Gather(Intent[list[T]]):
             frame = frame._replace(history=self._options["conversation"].messages)
         return Stream(functools.partial(self._results, frame, contextvars.copy_context()))
 
-    async def _results(self, frame: Frame, context: contextvars.Context, io: IO) -> AsyncGenerator[tuple[int, T], None]:
+    async def _results(self, frame: Frame, context: contextvars.Context, io: IO) -> AsyncGenerator[tuple[int, Any], None]:
         items, frame = enumerate(self._take_items()), frame._replace(listener=None)
         if self._executor is None:
             outcomes = run_all(items, self._limit, frame, context, io)

@@ -119,7 +119,7 @@ def _blaming_the_executor() -> Iterator[None]:
         raise NolaError(
             "NOLA3035",
             f"the executor could not run a chunk of this gather: {type(error).__name__}: {error}",
-            hint="its workers must stay alive, and intents, models and results must pickle: define them at module level",
+            hint="workers must stay alive, and intents, models and results must pickle: define them at module level",
         ) from error
 
 
@@ -147,10 +147,9 @@ def _run_chunk(chunk: _Chunk) -> _Returned:
 
     async def run() -> None:
         frame = job.frame._replace(budgets=budgets)
-        async with contextlib.aclosing(
-            run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
-        ) as all:
-            async for done in all:
+        ends = run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
+        async with contextlib.aclosing(ends):
+            async for done in ends:
                 outcomes.append((done.key, done.value, done.error))
                 if stops_all(done.error, job.return_exceptions):
                     return

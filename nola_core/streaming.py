@@ -99,7 +99,7 @@ class Stream(Generic[E_co, T_co]):
 
     def close(self) -> None:
         # Sources clean up without waiting: they close a paused coroutine, or cancel a group.
-        if self._events is None or not self._events.ag_running:
+        if self._events is None or not getattr(self._events, "ag_running", False):
             drive(self.aclose())
 
     def __enter__(self) -> Self:

@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -13,10 +14,22 @@ def clean_slate(tmp_path_factory):
     """Each test starts with no config file, no `configure`, and its own copy of the environment."""
     saved = dict(os.environ)
     for name in saved:
-        if name.startswith(_FOREIGN) and not name.startswith("NOLA_TEST_"):
+        foreign = name.startswith(_FOREIGN) or name.upper().endswith(("_API_KEY", "_PROXY"))
+        if foreign and not name.startswith("NOLA_TEST_"):
             del os.environ[name]
+    os.environ.update(NOLA_EMBED="0", NOLA_NEEDLE="0")
     discovery.search_from(tmp_path_factory.getbasetemp())
     config.reset()
     yield
     os.environ.clear()
     os.environ.update(saved)
+
+
+@pytest.fixture(params=["blocking", "awaited"])
+def resolve(request):
+    """Runs an intent, in each of the two ways."""
+
+    async def wait(intent):
+        return await intent
+
+    return (lambda intent: intent.run()) if request.param == "blocking" else (lambda intent: asyncio.run(wait(intent)))
