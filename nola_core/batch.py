@@ -59,7 +59,9 @@ class Gather(Intent[list[T]]):
             frame = frame._replace(history=self._options["conversation"].messages)
         return Stream(functools.partial(self._results, frame, contextvars.copy_context()))
 
-    async def _results(self, frame: Frame, context: contextvars.Context, io: IO) -> AsyncGenerator[tuple[int, Any], None]:
+    async def _results(
+        self, frame: Frame, context: contextvars.Context, io: IO
+    ) -> AsyncGenerator[tuple[int, Any], None]:
         items, frame = enumerate(self._take_items()), frame._replace(listener=None)
         if self._executor is None:
             outcomes = run_all(items, self._limit, frame, context, io)
@@ -67,7 +69,7 @@ class Gather(Intent[list[T]]):
             from nola_core.remote import run_on
 
             outcomes = run_on(self._executor, items, self._limit, self._return_exceptions, frame, context, io)
-        with self._progress_bar() as advance:
+        with self._progress_bar(frame) as advance:
             async with contextlib.aclosing(outcomes):
                 async for done in outcomes:
                     if stops_all(done.error, self._return_exceptions):
@@ -77,12 +79,17 @@ class Gather(Intent[list[T]]):
                         hide_our_frames(done.error)
                     yield done.key, done.value if done.error is None else done.error
 
-    def _progress_bar(self) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
+    def _progress_bar(self, frame: Frame) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
+        total = len(self._items) if isinstance(self._items, Sized) else None
+        if frames.console():
+            from nola_core.trace import gathering
+
+            return gathering(frame.parent, total)
         if not self._progress:
             return contextlib.nullcontext(lambda failed: None)
         from nola_core.progress import progress_bar
 
-        return progress_bar(len(self._items) if isinstance(self._items, Sized) else None)
+        return progress_bar(total)
 
 
 async def run_all(

@@ -73,11 +73,11 @@ def merge_params(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]
 
 
 def observers_of(config: Config) -> tuple[Observer, ...]:
-    return config.observers + _console()
+    return config.observers + console()
 
 
 @functools.cache
-def _console() -> tuple[Observer, ...]:
+def console() -> tuple[Observer, ...]:
     """`nola console` watches a program by naming a folder for its trace in the environment."""
     if not os.environ.get("NOLA_TRACE"):
         return ()
