@@ -8,17 +8,16 @@ that loads asyncio.
 from __future__ import annotations
 
 import contextvars
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
+from nola_core import threads
+
 T = TypeVar("T")
 Job = Callable[["IO"], Coroutine[Any, Any, Any]]
-
-HAS_THREADS = sys.platform not in ("emscripten", "wasi")
 
 
 class Resolvable:
@@ -57,6 +56,11 @@ class Group:
 
     def start(self, key: Any, job: Job) -> None:
         raise NotImplementedError
+
+    def start_thread(self, key: Any, job: Job) -> None:
+        self._running.append(None)
+        context = contextvars.copy_context()
+        threads.start(lambda: context.run(drive, self._run(key, job, BLOCKING)))
 
     def post(self, done: Done) -> None:
         """Hand something to `next`, from any thread."""
@@ -138,31 +142,12 @@ BLOCKING: IO = Blocking()
 
 
 class _Threads(Group):
-    """Starts a thread only when none of its own is idle."""
-
     def __init__(self) -> None:
         super().__init__()
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._done: SimpleQueue[Done] = SimpleQueue()
-        self._threads = 0
 
     def start(self, key: Any, job: Job) -> None:
-        context = contextvars.copy_context()
-
-        def run() -> None:
-            context.run(drive, self._run(key, job, BLOCKING))
-
-        self._running.append(None)
-        if not HAS_THREADS:
-            return run()
-        if len(self._running) > self._threads:
-            threading.Thread(target=self._work, name="nola", daemon=True).start()
-            self._threads += 1
-        self._jobs.put(run)
-
-    def _work(self) -> None:
-        while run := self._jobs.get():
-            run()
+        self.start_thread(key, job)
 
     def post(self, done: Done) -> None:
         self._done.put(done)
@@ -172,11 +157,6 @@ class _Threads(Group):
             return self._done.get(timeout=None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
         except Empty:
             raise Late from None
-
-    def __exit__(self, *_: object) -> None:
-        super().__exit__()
-        for _thread in range(self._threads):
-            self._jobs.put(None)
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:

@@ -12,7 +12,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from nola_core.drivers import BLOCKING, HAS_THREADS, IO, Done, Group, Job, Late, Resolvable, drive
+from nola_core.drivers import IO, Done, Group, Job, Late, Resolvable, drive
+from nola_core.threads import HAS_THREADS
 
 
 class Awaited:
@@ -25,8 +26,12 @@ class Awaited:
         if inspect.iscoroutinefunction(function) or not HAS_THREADS:
             result = function(*args, **kwargs)
         else:
+
+            async def job(io: IO) -> Any:
+                return function(*args, **kwargs)
+
             with _Tasks() as group:
-                group.start_thread(lambda: function(*args, **kwargs))
+                group.start_thread(None, job)
                 result = (await group.next()).result()
         while isinstance(result, Awaitable):
             if isinstance(result, Resolvable):
@@ -55,16 +60,6 @@ class _Tasks(Group):
         task = self._loop.create_task(self._run(key, job, AWAITED))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-    def start_thread(self, function: Callable[[], Any]) -> None:
-        """Each call has a thread of its own: in a bounded pool, sync code nested under `await` would starve."""
-
-        async def job(io: IO) -> Any:
-            return function()
-
-        self._running.append(None)
-        work = self._run(None, job, BLOCKING)
-        threading.Thread(target=contextvars.copy_context().run, args=(drive, work), name="nola", daemon=True).start()
 
     def post(self, done: Done) -> None:
         self._done.append(done)

@@ -1,0 +1,43 @@
+"""Threads for sync code. There is no bound, since in a bounded pool nested sync code starves.
+
+They are daemons, so Ctrl-C never waits for one, and each ends soon after its last job.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+HAS_THREADS = sys.platform not in ("emscripten", "wasi")
+_IDLE_SECONDS = 0.5
+
+_idle: list[SimpleQueue[Callable[[], object]]] = []
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def start(job: Callable[[], object]) -> None:
+    """Run a job that never raises. Where there are no threads, as under Pyodide, it runs here and now."""
+    if not HAS_THREADS:
+        job()
+        return
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="nola", daemon=True).start()
+    inbox.put(job)
+
+
+def _work(inbox: SimpleQueue[Callable[[], object]]) -> None:
+    while True:
+        try:
+            inbox.get(timeout=_IDLE_SECONDS)()
+        except Empty:
+            try:
+                return _idle.remove(inbox)
+            except ValueError:  # Someone has just taken this thread, and the job is on its way.
+                continue
+        _idle.append(inbox)
