@@ -38,7 +38,7 @@ def show(value: Any, name: str, indent: bool = False) -> Shown:
         text = jsontext.encodable(value)
         return Shown(text, text)
     walk = _Walk(name)
-    shown = data = walk.data(value)
+    shown = data = walk.start(value)
     if walk.media:
         shown = _with_media(data, walk.media)
     if isinstance(value, str | Media):
@@ -48,7 +48,7 @@ def show(value: Any, name: str, indent: bool = False) -> Shown:
 
 def plain(value: Any, name: str) -> Any:
     """The `data` of `show` alone."""
-    return _Walk(name).data(value)
+    return _Walk(name).start(value)
 
 
 def _with_media(data: Any, media: dict[int, str]) -> Any:
@@ -65,6 +65,12 @@ class _Walk:
         self.attachments: list[Attachment] = []
         self._open: list[Any] = []
         self._items = self._characters = 0
+
+    def start(self, value: Any) -> Any:
+        try:
+            return self.data(value)
+        except RecursionError:
+            raise self._too_large("nests too deeply") from None
 
     def data(self, value: Any) -> Any:
         kind = type(value)
@@ -87,7 +93,7 @@ class _Walk:
             raise self._too_large(f"nests more than {MAX_DEPTH} levels deep")
         self._open.append(value)
         if kind is dict:
-            result = self._object(value)
+            result: Any = self._object(value)
         elif kind is list:
             result = list(map(self.data, self._counted(value)))
         else:
@@ -179,10 +185,16 @@ class _Walk:
         if isinstance(value, Mapping):
             inner = value if dumped.keys() <= value.keys() else dict(zip(dumped, value.values(), strict=False))
             return self._object({key: _pair(inner.get(key), item) for key, item in dumped.items()})
-        names = {}
+        names: dict[str, str] = {}
         if getattr(value, "model_config", {}).get("serialize_by_alias"):
             names = {field.serialization_alias: name for name, field in type(value).model_fields.items()}
-        return self._object({key: _pair(getattr(value, names.get(key, key), None), dumped[key]) for key in dumped})
+        stored = getattr(value, "__dict__", {})
+        for key, item in dumped.items():
+            if (name := names.get(key, key)) in stored:
+                dumped[key] = _pair(stored[name], item)
+            elif isinstance(item, dict | list | None):  # A slot or a computed field, read again only if it may matter.
+                dumped[key] = _pair(getattr(value, name, None), item)
+        return self._object(dumped)
 
     def _medium(self, medium: Media) -> dict[str, str]:
         data, content = medium.load()
@@ -214,4 +226,6 @@ class _Dumped(NamedTuple):
 
 
 def _pair(value: Any, dumped: Any) -> Any:
+    if dumped is None and type(value) is float and not math.isfinite(value):
+        return value
     return dumped if value is dumped or type(value) in (str, int, float) else _Dumped(value, dumped)

@@ -1,37 +1,66 @@
-"""What a function's docstring says about it, and about each of its parameters."""
+"""What a function's docstring says about it, and about each of its parameters.
+
+NumPy and Sphinx sections go to docstring_parser. Google's are read here: that library drops the prose after one, fails
+on a title in the opening line, and is slow to import for the style that most tools use.
+"""
 
 import inspect
+import re
 
-_GOOGLE_PARAMETERS = ("Keyword Args", "Keyword Arguments", "Other Parameters")
-_GOOGLE = {"Args", "Arguments", "Parameters", "Params", "Returns", "Yields", "Raises", "Example", "Examples"}
+_PARAMETERS = {"Args:", "Arguments:", "Parameters:", "Params:", "Keyword Args:", "Keyword Arguments:"}
+_TITLES = {*_PARAMETERS, "Returns:", "Yields:", "Raises:", "Example:", "Examples:"}
+_ENTRY = r"[-*`\s]*(\w+)`?\s*(?:\(.*?\))?\s*:(.*)"
 
 
 def read_docstring(doc: str) -> tuple[str, dict[str, str]]:
-    """The words before the sections, and each parameter's description."""
+    """The words outside the sections, and each parameter's description."""
     lines = [line.rstrip() for line in inspect.cleandoc(doc).strip().split("\n")]
-    whole = "\n".join(lines)
-    titles = {line[:-1] for line in lines if line.endswith(":")} & {*_GOOGLE, *_GOOGLE_PARAMETERS}
-    sphinx = any(line.startswith((":param", ":arg", ":key", ":return", ":raise")) for line in lines)
-    numpy = any(line.startswith("---") and not line.strip("-") for line in lines)
-    if not (titles or sphinx or numpy):
-        return whole, {}
+    if any(line.startswith((":param", ":arg", ":key", ":return", ":raise")) for line in lines):
+        found = _parsed(lines, "REST")
+    elif not _TITLES.isdisjoint(lines):
+        found = _google(lines)
+    else:
+        found = _parsed(lines, "NUMPYDOC") if any(line.startswith("---") for line in lines) else None
+    # Where the sections make no sense, the model still reads every word.
+    summary, described = found or ("\n".join(lines), {})
+    return summary.strip(), {name: " ".join(text.split()) for name, text in described.items()}
 
-    from docstring_parser import ParseError, google, numpydoc, rest
 
-    if lines[0][:-1] in titles and lines[1:] and not lines[1].startswith(" "):
-        # A title on the opening line: the entries under it lost their indent as the docstring was cleaned.
-        lines[1:] = [line if line[:-1] in titles else f"    {line}" for line in lines[1:]]
-    more = [google.Section(title, "param", google.SectionType.MULTIPLE) for title in _GOOGLE_PARAMETERS]
-    parse = rest.parse if sphinx else google.GoogleParser(google.DEFAULT_SECTIONS + more).parse if titles else None
+def _parsed(lines: list[str], style: str) -> tuple[str, dict[str, str]] | None:
+    from docstring_parser import DocstringStyle, ParseError, parse
+
     try:
-        parsed = (parse or numpydoc.parse)("\n".join(["", *lines]))
+        parsed = parse("\n".join(["", *lines]), DocstringStyle[style])
     except ParseError:
-        return whole, {}  # The model still reads every word.
+        return None
     gap = "\n\n" if parsed.blank_after_short_description else "\n"
-    summary = gap.join(filter(None, (parsed.short_description, parsed.long_description)))
-    return summary, {
-        name.strip(" *\\"): " ".join(parameter.description.split())
-        for parameter in parsed.params
-        if parameter.description
-        for name in parameter.arg_name.split(",")
+    return gap.join(filter(None, (parsed.short_description, parsed.long_description))), {
+        name.strip(" *\\"): each.description or "" for each in parsed.params for name in each.arg_name.split(",")
     }
+
+
+def _google(lines: list[str]) -> tuple[str, dict[str, str]] | None:
+    prose: list[str] = []
+    described: dict[str, str] = {}
+    title, name, depth = "", "", 0
+    for number, line in enumerate(lines):
+        if line in _TITLES:
+            first = next(filter(None, lines[number + 1 :]), "")
+            title, name, depth = line, "", _indent(first)
+        # Entries have no indent when their title is on the opening line. Then a blank line ends them.
+        elif not title or (line[:1].strip() if depth else not line):
+            title = ""
+            prose.append(line)
+        elif line and title in _PARAMETERS:
+            if _indent(line) <= depth and (entry := re.match(_ENTRY, line)):
+                name = entry[1]
+                described[name] = entry[2]
+            elif name:
+                described[name] += f" {line}"
+            else:
+                return None
+    return "\n".join(prose), described
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

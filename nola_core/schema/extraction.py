@@ -17,7 +17,8 @@ from nola_core.schema.problems import Invalid
 _SCALAR = r'(?:"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)'
 _NEXT = re.compile(
     rf"""(?P<think></?think>)
-    | (?P<data>\{{(?=\s*+(?:["'{{}}/\#]|\.\.\.|\w++\s*+:|\Z)) | \[(?=\s*+(?:["'{{\[\]/\#]|[-+.\w]++\s*+(?:[,\]]|\Z)|\Z)))
+    | (?P<data>\{{(?=\s*+(?:["'{{}}/\#]|\.\.\.|\w++\s*+:|\Z))
+        | \[(?=\s*+(?:["'{{\[\]/\#]|[-+.\w]++\s*+(?:[,\]]|\Z)|\Z)))
     | (?:^|(?<=:)|(?<=```json))[ \t`*]*+(?P<scalar>{_SCALAR})(?=[ \t\r`*.]*+$)""",
     re.VERBOSE | re.MULTILINE,
 )
@@ -47,6 +48,10 @@ def after_thinking(text: str) -> str | None:
 def find_answer(text: str, place: Place) -> str:
     """The part of the reply to read as JSON. Raises Invalid."""
     text = (after_thinking(text) or "").strip().removeprefix("\ufeff")
+    # Some hosts' templates open the block themselves. No JSON string holds a line break, so this one is no data.
+    reasoning, closed, rest = text.partition("</think>\n")
+    if closed and "<think>" not in reasoning:
+        text = rest.lstrip()
     if _is_bare_word(text, place):
         return jsontext.dumps(text)
     found = [each for each in _outermost(text) if each.kind != "scalar" or place.kinds - {"object", "array"}]
@@ -93,7 +98,7 @@ def _outermost(text: str) -> Iterator[_Found]:
     position = 0
     while match := _NEXT.search(text, position):
         start, position = match.span(match.lastgroup or 0)
-        if match[0] == "</think>":  # The host's template opened it, so all before this was reasoning.
+        if match[0] == "</think>":  # All before it was reasoning.
             found.clear()
         elif match[0] == "<think>":
             end = text.find("</think>", position)

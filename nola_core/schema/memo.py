@@ -23,7 +23,7 @@ def remember(cache: dict[Any, T], key: Hashable, value: T) -> T:
 
 def key_of(thing: Any) -> Hashable:
     """Equal for two types, or two defaults, only if they mean the same."""
-    kind = type(thing)
+    kind: Any = type(thing)
     if isinstance(thing, type) or thing is None:
         return thing
     if kind is tuple or kind is list:

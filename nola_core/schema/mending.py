@@ -82,10 +82,7 @@ class Place:
         name = name if name in self.names else "\0other"
         if name not in self._fields:
             objects = [node for node in self.choices if "object" in _kinds(node)]
-            listed = [node["properties"][name] for node in objects if name in node.get("properties", ())]
-            rest = [node.get("additionalProperties") for node in objects]
-            rest += [value for node in objects for value in node.get("patternProperties", {}).values()]
-            self._fields[name] = self._place(listed or rest)
+            self._fields[name] = self._place([each for node in objects for each in _field_schemas(node, name)])
         return self._fields[name]
 
     def _item(self, index: int) -> "Place":
@@ -108,7 +105,8 @@ class Place:
 
 
 def _choices(root: Schema, schemas: list[Any]) -> list[Schema]:
-    found, seen, pending = [], set(), list(schemas)
+    found: list[Schema] = []
+    seen, pending = set(), list(schemas)
     while pending:
         node = pending.pop()
         if node is None or node is False or id(node) in seen:
@@ -126,6 +124,13 @@ def _choices(root: Schema, schemas: list[Any]) -> list[Schema]:
         else:
             found.append(node)
     return found
+
+
+def _field_schemas(node: Schema, name: str) -> list[Any]:
+    if name in node.get("properties", ()):
+        return [node["properties"][name]]
+    is_open = "properties" not in node and "patternProperties" not in node
+    return [node.get("additionalProperties", is_open), *node.get("patternProperties", {}).values()]
 
 
 def _kinds(node: Schema) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from nola_core import jsontext
 
-_MOST = 50
 _LONGEST = 1000
 
 
@@ -25,10 +24,7 @@ class NotJSON(Invalid):
 
 def invalid(found: Iterable[tuple[Iterable[str | int], str]]) -> Invalid:
     """Word each (path, message) pair."""
-    problems = list(dict.fromkeys(_problem(path, message) for path, message in found))
-    if len(problems) > _MOST:
-        problems[_MOST:] = [f"(root): and {len(problems) - _MOST} more problems"]
-    return Invalid(problems)
+    return Invalid(list(dict.fromkeys(_problem(path, message) for path, message in found)))
 
 
 def _problem(path: Iterable[str | int], message: str) -> str:

@@ -28,6 +28,8 @@ class Shape:
         try:
             adapter: TypeAdapter[Any] = TypeAdapter(kind)
             self._draft = adapter.json_schema(schema_generator=Describer)
+        except NolaError:
+            raise
         except Exception as error:  # Pydantic raises many classes for what is not a type that it knows.
             for name, part in (parts or {}).items():
                 Shape(part, name)
