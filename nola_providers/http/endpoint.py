@@ -51,21 +51,31 @@ class Endpoint:
         self._line: _Line | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in ("base_url", "is_vendor")}
+        state = {name: value for name, value in vars(self).items() if name != "_place"}
         return state | {"_line": None}
 
     def __repr__(self) -> str:
         return f"<endpoint of {self.host.label}>"
 
-    @cached_property
+    @property
     def base_url(self) -> str:
-        if self._base_url is not None:
-            return str(self._base_url).strip()
-        return os.environ.get(self.host.base_url_env, "").strip() or self.host.base_url
+        """The argument, or else the host's variable, or else the vendor's own. It may hold a password."""
+        return self._place[0]
 
     @cached_property
+    def _place(self) -> tuple[str, Address]:
+        if self._base_url is None:
+            source = self.host.base_url_env
+            url = os.environ.get(source, "").strip() or self.host.base_url
+        else:
+            source, url = "`base_url`", str(self._base_url).strip()
+        if (address := parse(url)) is None:
+            raise misuse(f"{source} is not an http or https URL", "write it whole, such as http://localhost:11434/v1")
+        return url, address
+
+    @property
     def is_vendor(self) -> bool:
-        return keys.same_origin(parse(self.base_url), self.host.base_url)
+        return keys.same_origin(self._place[1], self.host.base_url)
 
     def scrub(self, text: str) -> str:
         """A server's words, made fit for an error: free of secrets, on one line, and short."""
@@ -78,11 +88,8 @@ class Endpoint:
     ) -> dict[str, Any] | None:
         """The reply as an object. With `on_event`, None once a stream has ended, unless the server did not stream."""
         line = self._line = self._line or self._open()
-        if line.is_remote and os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no"):
-            raise misuse(
-                f"NOLA_OFFLINE is set, so no request goes to {line.address.authority}",
-                "use replay(...), mock_provider(...) or a server on localhost, or unset NOLA_OFFLINE",
-            )
+        if line.is_remote:
+            _refuse_if_offline(line.address)
         content = jsontext.dumps(body).encode("utf-8")
         request.time_left()
         call = line.sender.call(line.target(path), content, request.deadline, io)
@@ -98,16 +105,12 @@ class Endpoint:
         raise error
 
     def _open(self) -> _Line:
-        host, url_passed = self.host, self._base_url is not None
-        if (address := parse(self.base_url)) is None:
-            raise misuse(
-                f"{'`base_url`' if url_passed else host.base_url_env} is not an http or https URL",
-                "write it whole, such as http://localhost:11434/v1",
-            )
-        if self._transport is None:
-            route = route_to(address)
+        host, address = self.host, self._place[1]
+        is_remote = self._transport is None and not address.is_loopback
+        if is_remote:
+            _refuse_if_offline(address)  # Before the key, which an offline machine is right not to have.
         own = keys.checked_headers(self._headers)
-        key = keys.find_key(host, address, self._api_key, self._api_key_env, url_passed)
+        key = keys.find_key(host, address, self._api_key, self._api_key_env, self._base_url is not None)
         auth_header = host.auth_header.lower()
         headers = _HEADERS | {name.lower(): value for name, value in host.headers.items()}
         if address.login:
@@ -115,20 +118,17 @@ class Endpoint:
         if key:
             headers[auth_header] = host.auth_prefix + key
         headers |= own
-        line = _Line(address, [key, *own.values(), *keys.secrets_in(address)])
-        line.has_key = auth_header in headers or "authorization" in headers
+        has_key = auth_header in headers or "authorization" in headers
+        secrets = [key, *own.values(), *keys.secrets_in(address)]
         if self._transport is not None:
-            line.sender = through(self._transport, address, headers)
-            return line
-        line.is_remote = not address.is_loopback
-        line.secrets += keys.secrets_in(route.proxy)
-        line.sender = sender_for(route, headers)
-        if self.is_vendor and not line.has_key:
+            return _Line(address, through(self._transport, address, headers), secrets, has_key, is_remote)
+        if self.is_vendor and not has_key:
             raise misuse(
                 f"there is no key for {host.label}: {' or '.join(host.key_envs)} is not set",
                 f"set {host.key_envs[0]} in the environment or in a .env file beside nola.config.py, or pass api_key=",
             )
-        return line
+        route = route_to(address)
+        return _Line(address, sender_for(route, headers), secrets + keys.secrets_in(route.proxy), has_key, is_remote)
 
     def _explain(self, fault: Fault, line: _Line) -> ProviderError:
         who = self.host.label if self.is_vendor else f"the server at {line.address.authority}"
@@ -153,16 +153,21 @@ class Endpoint:
 class _Line:
     """What the first request settles."""
 
-    sender: Sender
-    has_key = False
-    is_remote = False
-
-    def __init__(self, address: Address, secrets: list[str]) -> None:
-        self.address, self.secrets = address, secrets
+    def __init__(self, address: Address, sender: Sender, secrets: list[str], has_key: bool, is_remote: bool) -> None:
+        self.address, self.sender, self.secrets = address, sender, secrets
+        self.has_key, self.is_remote = has_key, is_remote
         self._targets: dict[str, str] = {}
 
     def target(self, path: str) -> str:
         return self._targets.get(path) or self._targets.setdefault(path, self.address.target(path))
+
+
+def _refuse_if_offline(address: Address) -> None:
+    if os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no"):
+        raise misuse(
+            f"NOLA_OFFLINE is set, so no request goes to {address.authority}",
+            "use replay(...), mock_provider(...) or a server on localhost, or unset NOLA_OFFLINE",
+        )
 
 
 async def _exchange(call: Call, on_event: OnEvent | None) -> dict[str, Any] | None:

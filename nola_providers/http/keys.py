@@ -43,9 +43,9 @@ class Host(NamedTuple):
         return Host, (*self[:-1], dict(self.headers))
 
 
-def same_origin(address: Address | None, url: str) -> bool:
+def same_origin(address: Address, url: str) -> bool:
     other = parse(url)
-    return address is not None and other is not None and address[:3] == other[:3]
+    return other is not None and address[:3] == other[:3]
 
 
 def find_key(host: Host, address: Address, passed: object, variable: str | None, url_passed: bool) -> str:

@@ -6,12 +6,12 @@ time is up. An async one under `await` needs no thread and no ssl module, which 
 
 from __future__ import annotations
 
-import time
+import inspect
 from typing import Any
 
 import httpx
 
-from nola_core.drivers import IO, Done
+from nola_core.drivers import IO, Done, Late
 from nola_providers.http import faults
 from nola_providers.http.address import Address
 from nola_providers.http.senders import time_left
@@ -22,6 +22,8 @@ class CustomSender:
     def __init__(self, transport: Any, address: Address, headers: dict[str, str]) -> None:
         self.transport, self.origin, self.headers = transport, address.origin, headers
         self.is_sync = hasattr(transport, "handle_request")
+        if inspect.iscoroutinefunction(getattr(transport, "handler", None)):
+            self.is_sync = False  # A MockTransport has both methods, whatever its handler is.
         self.is_async = hasattr(transport, "handle_async_request")
         if not self.is_sync and not self.is_async:
             raise misuse(
@@ -35,7 +37,7 @@ class CustomSender:
 
 class _Call:
     def __init__(self, sender: CustomSender, target: str, body: bytes, deadline: float, io: IO) -> None:
-        self._transport, self._deadline = sender.transport, deadline
+        self._transport, self._deadline, self._blocking = sender.transport, deadline, io.blocking
         self._request = httpx.Request("POST", sender.origin + target, headers=sender.headers, content=body)
         self._pump = self._pump_async if sender.is_async and not (io.blocking and sender.is_sync) else self._pump_sync
         self._group = io.group().__enter__()
@@ -59,9 +61,11 @@ class _Call:
         self._group.__exit__(None, None, None)
 
     async def _next(self) -> Any:
-        done = await self._group.next(time_left(self._deadline))
-        if done is None or time.monotonic() >= self._deadline:
-            raise TimeoutError
+        try:
+            done = await self._group.next(time_left(self._deadline))
+        except Late:
+            raise TimeoutError from None
+        time_left(self._deadline)
         if isinstance(done.error, httpx.HTTPError | OSError):
             raise faults.broken_connection(done.error)
         return done.result()
@@ -79,7 +83,8 @@ class _Call:
     async def _pump_async(self) -> None:
         import asyncio
 
-        async with asyncio.timeout(time_left(self._deadline)):
+        # Under `await` the group cancels this job. A second cancellation would cut the transport's clean-up short.
+        async with asyncio.timeout(time_left(self._deadline) if self._blocking else None):
             response = await self._transport.handle_async_request(self._request)
             try:
                 self._group.post(Done(None, response))

@@ -50,10 +50,10 @@ class AwaitedCall(LoopCall):
                     return bytes(chunk)
         except FAILURES as error:
             raise failure(error, self.deadline) from None
+        self._to_come = 0
         return b""
 
     async def close(self) -> None:
         self.finish()
-        if self._response:
-            del self._chunks  # With the last reference goes the connection, if the body was not read out.
-            self._response = None
+        if self._response and self._to_come > 0:
+            self._response.aclose()  # Takes effect without being awaited.
