@@ -19,7 +19,9 @@ def catalogue(entries: Any) -> dict[str, Tool]:
     """By name. A lone function or Tool is a list of one, and a lone group is its members."""
     is_one = isinstance(entries, Tool) or callable(entries)
     is_many = isinstance(entries, Iterator | Sequence) and not isinstance(entries, str)
-    tools = by_name(offer([entries] if is_one else entries if is_many else members(entries)))
+    offered = offer([entries] if is_one else entries if is_many else members(entries))
+    # A tool may come twice, in a group and with its companion.
+    tools = by_name(offered) | {tool.name: tool for tool in offered if tool.companion}
     for tool in tools.values():
         if tool.companion and (tool.companion not in tools or tool.companion == tool.name):
             raise NolaError(

@@ -48,7 +48,9 @@ def _is_stand_in(text: str, name: str, required: bool, typed: str) -> bool:
     is_own_name = _NOT_A_LETTER.sub("", text) == _NOT_A_LETTER.sub("", name.casefold())
     if _BRACKETED.fullmatch(text):
         return is_own_name or text not in typed
-    return required and (is_own_name or bool(_FILLER_WORD.fullmatch(text))) and text not in typed
+    if required and (is_own_name or _FILLER_WORD.fullmatch(text)):
+        return not re.search(rf"(?<!\w){re.escape(text)}(?!\w)", typed)
+    return False
 
 
 def _alternatives(schemas: list[Any], root: dict[str, Any], seen: set[int]) -> Iterator[dict[str, Any]]:

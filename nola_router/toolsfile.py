@@ -1,4 +1,4 @@
-"""Tools from JSON, in the shapes that OpenAI, Anthropic, Gemini and MCP give them. They describe calls but cannot run."""
+"""Tools from JSON, in the shapes that OpenAI, Anthropic, Gemini and MCP give them. They cannot run."""
 
 import json
 from collections.abc import Iterator
@@ -50,6 +50,8 @@ def _tool(entry: Any) -> Tool:
     schema = schema or {"type": "object", "properties": {}}
     if not isinstance(schema, dict) or not schema.keys() & {"type", "properties", "$ref", "anyOf", "oneOf", "allOf"}:
         raise ValueError(f"(`{name}`) has parameters that are not a JSON Schema object")
+    if not isinstance(schema.get("properties", {}), dict):
+        raise ValueError(f'(`{name}`) has "properties" that are not an object of names')
     for key in ("description", "companion"):
         if not isinstance(entry.get(key), str | None):
             raise ValueError(f'(`{name}`) has a "{key}" that is not a string')

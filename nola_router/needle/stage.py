@@ -21,10 +21,10 @@ async def fill(
     result: RouteResult, filler: Filler, is_failure: FailureTest | None, system: str, gate: Gate, io: IO
 ) -> list[Checked] | str:
     """The calls to run, none if Needle is sure that no tool fits, or else why it is passed over."""
-    if isinstance(filler, Needle) and (absence := filler.absence()):
-        return absence.message
     tools = _without_companions(result.ranked)
     try:
+        if isinstance(filler, Needle) and (absence := filler.absence()):
+            return absence.message
         with result.timing("needle"):
             reply = await io.call(filler, result.query, list(tools.values()), system)
         calls = [ToolCall(str(call["name"]), call.get("arguments")) for call in reply.get("function_calls") or ()]

@@ -61,7 +61,8 @@ function routedCall({ name, args, ran, result, error }) {
 }
 
 function show(result) {
-  const notes = [result.jev_error, result.embed_error, result.needle_error, ...result.rejected];
+  const turnedAway = result.rejected.map((call) => `Turned away ${call}`);
+  const notes = [result.jev_error, result.embed_error, result.needle_error, ...turnedAway];
   $("asked").textContent = `“${result.query}”`;
   $("timings").replaceChildren(...Object.keys(STAGES).map((stage) => timing(stage, result.timings[stage])));
   $("ranked-by").textContent = `ranked by ${result.ranked_by}`;

@@ -17,20 +17,16 @@ import tokenizers
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _MAX_TOKENS = 128
-_WEIGHT = 2.0
+_WEIGHT = 3.0
 _UNRELATED = 0.15
 """Under this cosine, two texts have nothing to do with each other."""
 
 
 class Meanings:
-    """Each tool is embedded with and without its parameters, which sharpen some tools and drown out others."""
+    """A tool is embedded by its name and description. Its parameters would blur that, and BM25 has them anyway."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
-        rows = []
-        for document in documents:
-            summary = f"{' '.join(words(document.name))}: {document.description}"
-            rows.append((_embed_tool(summary) + _embed_tool(f"{summary} {document.parameters}")) / 2)
-        self._vectors = numpy.array(rows)
+        self._vectors = numpy.array([_embed_tool(f"{' '.join(words(d.name))}: {d.description}") for d in documents])
 
     def fuse(self, query: str, by_words: list[float]) -> list[float]:
         """Add both kinds of score, each in standard deviations. All are 0 if neither kind finds anything."""
@@ -38,7 +34,8 @@ class Meanings:
         if by_meaning.max() < _UNRELATED:
             return by_words
         fused = _standard(numpy.array(by_words)) + _WEIGHT * _standard(by_meaning)
-        scores: list[float] = (fused - fused.min()).tolist()
+        # A lone tool has no spread to measure by.
+        scores: list[float] = (fused - fused.min() if fused.any() else by_meaning).tolist()
         return scores
 
 

@@ -1,0 +1,106 @@
+"""Each case goes through both stages: the gate must treat them alike."""
+
+import pytest
+from pydantic import BaseModel
+
+from nola_core import Tool
+from nola_providers import mock_provider, tool_calls
+from nola_router import handle_nl_query
+from tests.support.server import serve
+from tests.support.workshop import needle_reply
+
+
+@pytest.fixture(params=["needle", "fallback"])
+def attempt(request):
+    def run(tool, args, query="do the thing", **options):
+        if request.param == "needle":
+            options |= {"filler": lambda *_: needle_reply(("act", args)), "is_needle_failure": lambda reply: False}
+        else:
+            options["fallback_model"] = mock_provider([tool_calls(("act", args)), "I give up."])
+        return handle_nl_query(query, [{"act": tool}], **options)
+
+    return run
+
+
+def ran(result):
+    return any(call.ran for call in result.calls)
+
+
+def by_id(order_id: str, note: str = "") -> None: ...
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("", " \n", "<order_id>", "<Order ID>", "<<id>>", "{order_id}", "{{ id }}", "${ID}", "[ORDER_ID]", "order_id"),
+        *("unknown", "N/A", "TBD", "null", "...", "?", "XXXX", "your_order_id", "id_here"),
+        None,
+        5,
+        ["1"],
+    ],
+)
+def test_a_placeholder_or_a_wrong_type_never_runs(attempt, value):
+    result = attempt(by_id, {"order_id": value})
+    assert result.calls == []
+    assert result.rejected[0].startswith("act: order_id")
+
+
+@pytest.mark.parametrize("args", [{}, {"order_id": "1", "admin": True}, {"order_id": "1", "note": "<note>"}])
+def test_other_bad_arguments(attempt, args):
+    assert attempt(by_id, args).calls == []
+
+
+@pytest.mark.parametrize(
+    "value", ["0", "A-1", "a < b > c", "<b>hi</b>", "<ada@example.com>", "[1, 2]", '{"a": 1}', "X"]
+)
+def test_a_real_value_runs(attempt, value):
+    assert ran(attempt(by_id, {"order_id": value, "note": ""}))
+
+
+def test_what_the_user_typed_is_no_placeholder_unless_it_names_the_parameter(attempt):
+    assert ran(attempt(by_id, {"order_id": "<div>"}, "search for <div>"))
+    assert ran(attempt(by_id, {"order_id": "Unknown"}, "play the film Unknown"))
+    assert not ran(attempt(by_id, {"order_id": "<order_id>"}, "cancel <order_id>"))
+    assert not ran(attempt(by_id, {"order_id": "none"}, "cancel it nonetheless"))
+
+
+def test_zero_false_null_and_listed_values_are_not_empty(attempt):
+    properties = {"n": {}, "on": {}, "owner": {"type": ["string", "null"]}, "state": {"enum": ["unknown", "ok"]}}
+    tool = Tool("act", "", {"type": "object", "properties": properties, "required": list(properties)}, dict)
+    args = {"n": 0, "on": False, "owner": None, "state": "unknown"}
+    (call,) = handle_nl_query("act", [tool], filler=lambda *_: needle_reply(("act", args))).calls
+    assert call.result == args
+
+
+class Line(BaseModel):
+    sku: str
+    remark: str = ""
+
+
+def order(lines: list[Line]) -> None: ...
+
+
+@pytest.mark.parametrize("lines", [[], [{"sku": ""}], [{"sku": "1"}, {"sku": "<sku>"}], '[{"sku": "<sku>"}]'])
+def test_placeholders_are_found_at_any_depth(attempt, lines):
+    assert attempt(order, {"lines": lines}).calls == []
+    assert ran(attempt(order, {"lines": [{"sku": "1", "remark": ""}]}))
+
+
+def test_approve_guards_both_stages(attempt):
+    assert not ran(attempt(by_id, {"order_id": "1"}, approve=lambda name, args: 1))
+    assert not ran(attempt(by_id, {"order_id": "1"}, execute=False))
+    assert ran(attempt(by_id, {"order_id": "1"}, approve=lambda *call: call == ("act", {"order_id": "1"})))
+
+
+@pytest.mark.parametrize("by_needle", [False, True])
+def test_a_remote_ref_is_never_fetched(by_needle):
+    with serve(lambda request: {"type": "string"}) as server:
+        tool = Tool("act", "", {"type": "object", "properties": {"x": {"$ref": f"{server.url}/x.json"}}}, dict)
+        result = handle_nl_query(
+            "act",
+            [tool],
+            filler=lambda *_: needle_reply(("act", {"x": "1"}), confidence=int(by_needle)),
+            fallback_model=mock_provider([tool_calls(("act", {"x": "1"}))]),
+        )
+    assert server.requests == []
+    assert (result.calls[0].ran, result.calls[0].error.code) == (False, "NOLA2002")
