@@ -1,0 +1,39 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from nola_cli.console.watching import show_last, watch
+from nola_cli.parameters import PASS_THROUGH, ModelOption, Program
+from nola_cli.running.entry import find_entry
+
+CONTEXT_SETTINGS = PASS_THROUGH
+
+
+def command(
+    context: typer.Context,
+    program: Program = None,
+    verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Show whole prompts, replies and results.")] = False,
+    last: Annotated[bool, typer.Option("--last", help="Show the last run again, and run nothing.")] = False,
+    model: ModelOption = None,
+) -> None:
+    """Run a program, and show each ask and tool call as it happens. Options go before ENTRY.
+
+    `nola console -- COMMAND` watches any program and its children, as in `nola console -- pytest`.
+    """
+    words = program or []
+    if last:
+        if words or model:
+            raise typer.BadParameter("it runs nothing, so it takes no program and no --model", param_hint="--last")
+        return show_last(verbose)
+    if context.obj[: len(context.obj) - len(words)][-1:] == ["--"]:
+        if not words:
+            raise typer.BadParameter("name a program after it, as in `nola console -- pytest`", param_hint="--")
+        if model:
+            from nola_cli.running.override import use_model
+
+            use_model(model)
+    else:
+        entry, options = find_entry(*words[:1]), [f"--model={model}"] if model else []
+        words = [sys.executable, "-m", "nola_cli", "run", *options, "--", str(entry), *words[1:]]
+    raise typer.Exit(watch(words, verbose))

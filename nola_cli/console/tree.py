@@ -1,0 +1,109 @@
+"""What is running, as a tree of infer functions, asks and tool calls. A node is forgotten once it has been shown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nola_cli.console.screen import Line
+from nola_cli.console.store import Record
+
+
+@dataclass(slots=True)
+class Tally:
+    asks: int = 0
+    failed: int = 0
+    turns: int = 0
+    replayed: int = 0
+    calls: int = 0
+    corrections: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
+
+    def add(self, **amounts: int) -> None:
+        for name, amount in amounts.items():
+            setattr(self, name, getattr(self, name) + amount)
+
+
+@dataclass(slots=True, eq=False)
+class Crowd:
+    """Children of one node that run at once, or in one gather. Past a few, they are folded into a count."""
+
+    parent: Node
+    started: float
+    latest: float
+    total: int | None = None
+    gathers: int = 0
+    """How many gathers are open here."""
+    ends_with_gather: bool = False
+    folded: bool = False
+    joined: int = 0
+    done: int = 0
+    finished: list[tuple[Node, list[Line]]] = field(default_factory=list)
+    """The lines of members that have ended, kept until it is clear that the crowd stays small."""
+    unlisted: list[Line] = field(default_factory=list)
+    """The same members' failures in short, for when it does not."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """By error code."""
+    origins: set[str] = field(default_factory=set)
+    noun: str = "ask"
+    tally: Tally = field(default_factory=Tally)
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    kind: str
+    """One of: run, invocation, ask, tool."""
+    start: Record
+    parent: Node | None = None
+    children: dict[Node, None] = field(default_factory=dict)
+    """Those still running, oldest first."""
+    crowd: Crowd | None = None
+    """That of its children."""
+    among: Crowd | None = None
+    """The one that it is a member of."""
+    held: list[tuple[Node, list[Line]]] = field(default_factory=list)
+    """Lines kept back, so that those of concurrent nodes do not interleave."""
+    announced: bool = False
+    tally: Tally = field(default_factory=Tally)
+    question: Record = field(default_factory=dict)
+    """An ask's first request."""
+    request: Record | None = None
+    """The one that is being waited for."""
+    model: str = ""
+    own_turns: int = 0
+    """Those of this very ask, where its tally includes the asks in its tools."""
+    invalid: bool = False
+    """Its last reply was, so its next request is a correction."""
+    took: str = ""
+    unshown_turn: Line | None = None
+    unshown_text: str = ""
+    text_since: float = 0.0
+    streamed: bool = False
+    echoed: bool = False
+    """The program has printed during this stream, most likely the very text."""
+    last_result: str | None = None
+    last_error: str | None = None
+    """How its latest child ended, which need not be said twice."""
+    failed_inputs: list[str] = field(default_factory=list)
+    """The values of the last ask under it that failed."""
+
+    @property
+    def origin(self) -> str:
+        return str(self.start.get("site") or self.start.get("name"))
+
+    def path(self) -> list[Node]:
+        """From the outermost node down to this one, without the run itself."""
+        return [] if self.parent is None else [*self.parent.path(), self]
+
+    def count(self, **amounts: int) -> None:
+        """Add to its tally, and to all those above."""
+        node: Node | None = self
+        while node is not None:
+            node.tally.add(**amounts)
+            if node.among is not None:
+                node.among.tally.add(**amounts)
+            node = node.parent
+
+    def is_folded(self) -> bool:
+        return (self.among is not None and self.among.folded) or (self.parent is not None and self.parent.is_folded())

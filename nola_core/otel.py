@@ -1,0 +1,231 @@
+"""An observer that reports to OpenTelemetry, in the GenAI semantic conventions.
+
+    invoke_workflow NAME     an infer function
+    └ invoke_agent           an ask, over all its attempts
+      ├ chat MODEL           one request and its reply
+      └ execute_tool NAME    one call
+
+- An infer function, a request and a tool call are the current span while they run, so other spans nest under them.
+  Each starts and ends in one `contextvars` context, which the engine hands on to threads, tasks and streams.
+- Unless `content` is set, nothing that a user, a tool or a model wrote leaves the process. That rules out an ask's
+  words, which may have values spliced in, every error message, and the name of a tool that the model made up.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import TYPE_CHECKING, Any
+
+from nola_core.errors import NolaError, missing_extra
+from nola_core.messages import AssistantMessage, Message, ToolMessage
+from nola_core.model import Reply, Request, Usage
+from nola_core.preview import clean, preview, without_secrets
+from nola_core.receipts import Event, Observer
+from nola_core.schema.data import show
+
+try:
+    from opentelemetry import context, metrics, trace
+except ImportError:
+    raise missing_extra("otel", "nola_core.otel") from None
+
+if TYPE_CHECKING:
+    from contextvars import Token
+
+_CONTENT_LIMIT = 100_000
+_PROVIDERS = {"google": "gcp.gemini"}
+_FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
+_PARAMS = {"temperature": "gen_ai.request.temperature", "max_output_tokens": "gen_ai.request.max_tokens"}
+_ENTERED_FOR = context.create_key("nola event")
+
+
+def observer(
+    *,
+    content: bool = False,
+    tracer_provider: trace.TracerProvider | None = None,
+    meter_provider: metrics.MeterProvider | None = None,
+) -> Observer:
+    """For `observers=` in a config. `content=True` adds prompts, replies, arguments, results and error messages.
+
+    The providers are OpenTelemetry's global ones unless given.
+    """
+    return _Reporter(
+        content, trace.get_tracer("nola", None, tracer_provider), metrics.get_meter("nola", "", meter_provider)
+    )
+
+
+class _Open:
+    """A span that has not ended."""
+
+    __slots__ = ("chat", "labels", "request", "span", "started", "token")
+
+    def __init__(self, span: trace.Span) -> None:
+        self.span, self.started = span, time.perf_counter()
+        self.token: Token[context.Context] | None = None
+        self.chat: _Open | None = None
+        self.request: Request | None = None
+        self.labels: dict[str, str] = {}
+
+
+class _Reporter:
+    def __init__(self, content: bool, tracer: trace.Tracer, meter: metrics.Meter) -> None:
+        self._content, self._tracer = content, tracer
+        self._open: dict[int, _Open] = {}
+        self._tokens = meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens in a request or a reply.")
+        self._seconds = meter.create_histogram("gen_ai.client.operation.duration", "s", "Time from request to reply.")
+
+    def __call__(self, event: Event) -> None:
+        if handler := getattr(self, f"_on_{event.kind}", None):
+            handler(event)
+
+    def _start(
+        self, operation: str, subject: str, attributes: dict[str, Any], under: _Open | None, **more: Any
+    ) -> _Open:
+        parent = None if under is None else trace.set_span_in_context(under.span)
+        attributes = {"gen_ai.operation.name": operation, **attributes}
+        return _Open(self._tracer.start_span(f"{operation} {subject}".rstrip(), parent, attributes=attributes, **more))
+
+    def _enter(self, opened: _Open, event: Event) -> _Open:
+        # With two of these observers, only the first may: they would leave in the order in which they entered.
+        if context.get_value(_ENTERED_FOR) != (mark := (event.kind, event.id)):
+            opened.token = context.attach(context.set_value(_ENTERED_FOR, mark, trace.set_span_in_context(opened.span)))
+        return opened
+
+    def _end(self, opened: _Open, error: BaseException | None, problem: str = "") -> None:
+        span = opened.span
+        if opened.token is not None:
+            context.detach(opened.token)
+        if isinstance(error, Exception) or problem:
+            span.set_attribute("error.type", problem or _error_type(error))
+            message = error.message if isinstance(error, NolaError) else str(error or "")
+            span.set_status(trace.StatusCode.ERROR, clean(message, _CONTENT_LIMIT) if self._content else None)
+        elif error is not None:
+            span.set_attribute("nola.cancelled", True)
+        span.end()
+
+    def _on_invocation_start(self, event: Event) -> None:
+        opened = self._start("invoke_workflow", event.name, {"gen_ai.workflow.name": event.name}, None)
+        self._open[event.id] = self._enter(opened, event)
+
+    def _on_invocation_end(self, event: Event) -> None:
+        self._end(self._open.pop(event.id), event.error)
+
+    def _on_ask_start(self, event: Event) -> None:
+        assert event.receipt is not None
+        path, _, line = event.receipt.site.rpartition(":")
+        place = {"code.file.path": path, "code.line.number": int(line)}
+        # An ask that ran on an executor is already over, and has its duration.
+        started = time.time_ns() - int(event.receipt.duration * 1e9)
+        self._open[event.id] = self._start("invoke_agent", "", place, None, start_time=started)
+
+    def _on_ask_end(self, event: Event) -> None:
+        ask, receipt = self._open.pop(event.id), event.receipt
+        assert receipt is not None
+        self._end_chat(ask, event.error)
+        ask.span.set_attributes({"nola.turns": len(receipt.turns), "nola.replayed": receipt.replayed})
+        if ask.request is None and receipt.model:  # No chat span has its tokens, so none are counted twice.
+            ask.span.set_attributes({"gen_ai.response.model": receipt.model, **_usage(receipt.usage)})
+        self._end(ask, event.error)
+
+    def _on_request(self, event: Event) -> None:
+        ask, request = self._open[event.id], event.value
+        self._end_chat(ask, None, "_OTHER")  # The last request failed, and `with_retry` is trying again.
+        attributes = {
+            "gen_ai.request.model": event.name,
+            "gen_ai.output.type": "text" if request.schema is None else "json",
+            **{key: request.params[name] for name, key in _PARAMS.items() if name in request.params},
+            **({"gen_ai.request.stream": True} if request.on_text else {}),
+        }
+        chat = self._start("chat", event.name, attributes, ask, kind=trace.SpanKind.CLIENT)
+        chat.labels = {"gen_ai.operation.name": "chat", "gen_ai.request.model": event.name}
+        ask.chat, ask.request = self._enter(chat, event), request
+        if self._content and chat.span.is_recording():
+            chat.span.set_attribute("gen_ai.system_instructions", json.dumps([_text(request.system)]))
+            chat.span.set_attribute("gen_ai.input.messages", json.dumps(list(map(_message, request.transcript))))
+
+    def _on_reply(self, event: Event) -> None:
+        ask, reply = self._open[event.id], event.value
+        assert ask.chat is not None
+        span, reason = ask.chat.span, "tool_call" if reply.tool_calls else _FINISH_REASONS[reply.stop]
+        ask.chat.labels["gen_ai.response.model"] = reply.model
+        span.set_attribute("gen_ai.response.finish_reasons", [reason])
+        span.set_attributes({"nola.replayed": reply.replayed, **_usage(reply.usage)})
+        if self._content and span.is_recording():
+            message = _message(AssistantMessage(reply.text, tuple(reply.tool_calls)))
+            span.set_attribute("gen_ai.output.messages", json.dumps([{**message, "finish_reason": reason}]))
+        self._end_chat(ask, None, reply=reply)
+
+    def _end_chat(self, ask: _Open, error: BaseException | None, problem: str = "", reply: Reply | None = None) -> None:
+        chat, ask.chat = ask.chat, None
+        if chat is None or ask.request is None:
+            return
+        vendor = ask.request.exchange.state.get("vendor", "nola")
+        labels = {**chat.labels, "gen_ai.provider.name": _PROVIDERS.get(vendor, vendor)}
+        chat.span.set_attributes(labels)
+        ask.span.set_attribute("gen_ai.provider.name", labels["gen_ai.provider.name"])
+        seconds = time.perf_counter() - chat.started
+        self._end(chat, error, problem)
+        if reply is None:
+            self._seconds.record(seconds, {**labels, "error.type": problem or _error_type(error)})
+        elif not reply.replayed:  # A replayed reply cost nothing.
+            self._seconds.record(seconds, labels)
+            self._tokens.record(reply.usage.input_tokens, {**labels, "gen_ai.token.type": "input"})
+            self._tokens.record(reply.usage.output_tokens, {**labels, "gen_ai.token.type": "output"})
+
+    def _on_invalid(self, event: Event) -> None:
+        attributes: dict[str, Any] = {"nola.problem_count": len(event.value)}
+        if self._content:
+            attributes["nola.problems"] = [clean(problem, _CONTENT_LIMIT) for problem in event.value[:20]]
+        self._open[event.id].span.add_event("nola.invalid_answer", attributes)
+
+    def _on_tool_start(self, event: Event) -> None:
+        ask, call, name = self._open.get(event.parent or 0), event.value, event.name
+        if call.outcome == "invalid" and not (ask and ask.request and any(t.name == name for t in ask.request.tools)):
+            name = clean(name, 200) if self._content else "unknown"
+        tool = self._start("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}, ask)
+        self._open[event.id] = self._enter(tool, event)
+        if self._content and tool.span.is_recording():
+            tool.span.set_attribute("gen_ai.tool.call.arguments", _data(without_secrets(call.args)))
+
+    def _on_tool_end(self, event: Event) -> None:
+        tool, call = self._open.pop(event.id), event.value
+        tool.span.set_attribute("nola.tool.outcome", call.outcome)
+        if self._content and tool.span.is_recording() and call.outcome != "raised":
+            result = call.result if call.outcome == "ok" else call.error
+            tool.span.set_attribute("gen_ai.tool.call.result", _data(result))
+        self._end(tool, event.error, "invalid_call" if call.outcome == "invalid" else "")
+
+
+def _error_type(error: BaseException | None) -> str:
+    return error.code if isinstance(error, NolaError) else type(error).__qualname__
+
+
+def _usage(usage: Usage) -> dict[str, int]:
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+    }
+
+
+def _text(text: str) -> dict[str, Any]:
+    return {"type": "text", "content": clean(text, _CONTENT_LIMIT)}
+
+
+def _message(message: Message) -> dict[str, Any]:
+    if isinstance(message, ToolMessage):
+        response = clean(message.text, _CONTENT_LIMIT)
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "id": message.call_id, "response": response}]}
+    parts = [_text(message.text)] if message.text else []
+    for call in message.tool_calls if isinstance(message, AssistantMessage) else ():
+        arguments = clean(call.arguments, _CONTENT_LIMIT)
+        parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
+    return {"role": message.role, "parts": parts}
+
+
+def _data(value: Any) -> str:
+    """JSON where the value has that form. A call intent's plain arguments and its result may be anything."""
+    try:
+        return clean(show(value, "a value").text, _CONTENT_LIMIT)
+    except NolaError:
+        return preview(value, _CONTENT_LIMIT)
