@@ -1,7 +1,7 @@
 """The rows at the bottom of a terminal that say what is being waited for. They are drawn anew and never kept."""
 
 from nola_cli.console.layout import Layout
-from nola_cli.console.screen import Line, safe
+from nola_cli.console.screen import Line, clip, safe
 from nola_cli.console.tree import Node
 
 _ROWS = 6
@@ -35,7 +35,7 @@ def _wait(layout: Layout, node: Node, under_its_header: bool, now: float) -> Lin
     seconds = int(now - (node.request or node.start)["time"])
     waited = f" · {seconds} s" if seconds > 0 else ""
     if node.kind == "tool":
-        return [("running ", "dim"), (safe(node.start["name"]), "blue"), (waited, "dim")]
+        return [("running ", "dim"), *clip(layout.title(node), max(layout.room(node) - 18, 12)), (waited, "dim")]
     line = [(f"{'streaming from' if node.streamed else 'waiting for'} {safe(node.model)}{waited}", "dim")]
     if under_its_header:
         return line

@@ -118,7 +118,8 @@ def width_of(line: Line) -> int:
 def clip(line: Line, width: int) -> Line:
     if width_of(line) <= width:
         return line
-    kept, room = [], width - 1
+    kept: Line = []
+    room = width - 1
     for text, style in line:
         if cell_len(text) > room:
             return [*kept, (_head(text, room).rstrip() + "…", style)]

@@ -85,8 +85,8 @@ class Node:
     last_result: str | None = None
     last_error: str | None = None
     """How its latest child ended, which need not be said twice."""
-    failed_inputs: list[str] = field(default_factory=list)
-    """The values of the last ask under it that failed."""
+    inputs: list[str] = field(default_factory=list)
+    """The values of an ask under it, by which a failure can be told from others: of one that failed, if any did."""
 
     @property
     def origin(self) -> str:

@@ -1,7 +1,7 @@
 """What to show for each record, and when. A printed line is final, so a terminal, a pipe and `--last` read alike.
 
 - A line is printed under its node's headers. They are printed on need, and again if another node has come between.
-- Nodes that run at once form a crowd. Each keeps its lines back until it ends, or for a second at most.
+- Nodes that run at once form a crowd. Each keeps its lines back until it ends, or has run for long.
 - A crowd of more than a few is folded: a bar stands for it, and only its failures are listed.
 """
 
@@ -17,6 +17,7 @@ FEW = 12
 _SETTLE = 0.15
 """Seconds to wait before a node is taken to be alone, or a crowd to be over."""
 _HOLD = 1.0
+_LONG_HOLD = 10.0
 _PIPED_PROGRESS = 5.0
 _NOUNS = {"ask": "ask", "invocation": "infer call", "tool": "tool call"}
 
@@ -148,8 +149,9 @@ class View:
             self._say(node, self.layout.ending(node, record))
         del parent.children[node]
         parent.last_result, parent.last_error = record.get("text", record.get("value")), error
-        if failed:
-            parent.failed_inputs = node.question.get("values") or node.failed_inputs
+        inputs = node.question.get("values") or node.inputs
+        if failed or not parent.inputs:
+            parent.inputs = inputs
         if crowd is None:
             return
         crowd.done += not record.get("stopped")
@@ -157,7 +159,7 @@ class View:
         if failed:
             crowd.failures[code := str(error).partition(":")[0]] += 1
             if crowd.failures[code] <= FAILURES_LISTED:
-                crowd.unlisted += self.layout.failure(node, str(error), parent.failed_inputs)
+                crowd.unlisted += self.layout.failure(node, str(error), inputs)
         if crowd.folded:
             if crowd.unlisted:
                 self._say(parent, crowd.unlisted)
@@ -271,7 +273,10 @@ class View:
             if not crowd.gathers and not crowd.parent.children and now - crowd.latest > _SETTLE:
                 self._disperse(crowd)
             elif not crowd.folded and now - crowd.started > _HOLD:
-                for waiting in (crowd.finished, *(member.held for member in crowd.parent.children)):
+                # On a terminal the live rows show that members are at work, so their blocks can stay whole for longer.
+                patience = _LONG_HOLD if self.screen.animated else _HOLD
+                running = [member.held for member in crowd.parent.children if now - member.start["time"] > patience]
+                for waiting in (crowd.finished, *running):
                     for node, lines in waiting:
                         self._say(node, lines, crowd.parent)
                     waiting.clear()
