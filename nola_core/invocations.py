@@ -23,8 +23,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 P = ParamSpec("P")
 
-_MARK = "nola context"
-Context: TypeAlias = Annotated[T, _MARK]
+
+class _Mark:
+    """A class and not an instance, so that it is still itself after pickling."""
+
+
+Context: TypeAlias = Annotated[T, _Mark]
 """Marks a parameter of an infer function as data for every ask made while it runs: `text: Context[str]`."""
 
 
@@ -119,5 +123,5 @@ def _is_context(annotation: Any, names: dict[str, Any]) -> bool:
             return [first, *rest][-1] == "Context"
         annotation = functools.reduce(lambda owner, name: getattr(owner, name, None), rest, names[first])
     if hasattr(annotation, "__metadata__"):
-        return any(mark is _MARK for mark in annotation.__metadata__)
-    return any(_MARK in getattr(member, "__metadata__", ()) for member in get_args(annotation) if member is not None)
+        return any(mark is _Mark for mark in annotation.__metadata__)
+    return any(_Mark in getattr(member, "__metadata__", ()) for member in get_args(annotation) if member is not None)
