@@ -13,13 +13,13 @@ A config that replays imports this too, so nothing else here loads before a mode
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nola_core.errors import NolaError
 from nola_core.model import Provider, Reply, Request
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from typing import Literal, TypedDict, Unpack
 
     from nola_core.drivers import IO
@@ -44,7 +44,12 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "tool_use": (True, False),
     "structured_outputs": (True, False, "json", "native"),
 }
-_PARAMS = ("temperature", "max_output_tokens", "reasoning", "provider_options")
+_PARAMS: dict[str, Any] = {
+    "temperature": int | float,
+    "max_output_tokens": int,
+    "reasoning": str,
+    "provider_options": Mapping,
+}
 
 
 def openai(model: str, *, api: Literal["responses", "chat"] | None = None, **options: Unpack[Options]) -> Provider:
@@ -90,6 +95,7 @@ class Vendor(Provider):
         return super().objection(request) or self._connect().objection(request)
 
     async def respond(self, request: Request, io: IO) -> Reply:
+        request.exchange.state["vendor"] = self._vendor  # For observers, which see no model.
         return await self._connect().respond(request, io)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,6 +116,11 @@ def _check(vendor: str, model: object, options: Mapping[str, Any], keys: tuple[s
             raise refuse(f"has no option `{key}`", f"use one of: {', '.join(keys)}")
         if key in _CHOICES and value not in _CHOICES[key]:
             raise refuse(f"cannot take {key}={value!r}", f"use one of: {', '.join(map(repr, _CHOICES[key]))}")
-    for key in options.get("params") or ():
+    params = options.get("params") or {}
+    if not isinstance(params, Mapping):
+        raise refuse("takes `params` as a mapping", 'write params={"max_output_tokens": 500}')
+    for key, value in params.items():
         if key not in _PARAMS:
             raise refuse(f"has no param `{key}`", f"use one of: {', '.join(_PARAMS)}; the last takes a vendor's own")
+        if not isinstance(value, _PARAMS[key] | None):
+            raise refuse(f"cannot take a {type(value).__name__} as `{key}`", "give what .with_params(...) takes")

@@ -6,7 +6,7 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
+from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.turn import Turn
 
@@ -43,13 +43,13 @@ class _Fold(Fold):
     def _add_call(self, piece: Json) -> None:
         index, function = piece.get("index"), piece.get("function") or {}
         call = self.open_calls.get(index)
-        # Some hosts give every call the same index, or none. Then a name under another id starts the next call.
-        if call is None or (function.get("name") and call["name"] and piece.get("id", "") != (call["id"] or None)):
+        arguments = _arguments(function.get("arguments"))
+        if call is None or (function.get("name") and call["name"] and _is_next(call, piece.get("id"), arguments)):
             call = self.open_calls[index] = {"id": None, "name": "", "arguments": []}
             self.calls.append(call)
         call.update({key: piece[key] for key in ("id", "extra_content") if piece.get(key)})
         call["name"] = call["name"] or function.get("name") or ""
-        call["arguments"].append(_arguments(function.get("arguments")))
+        call["arguments"].append(arguments)
 
     def whole(self) -> Json | None:
         if self.finish_reason is None:
@@ -60,6 +60,13 @@ class _Fold(Fold):
             {**call, "function": {"name": call["name"], "arguments": "".join(call["arguments"])}} for call in self.calls
         ]
         return {**self.top, "choices": [{"finish_reason": self.finish_reason, "message": message}]}
+
+
+def _is_next(call: Json, call_id: str | None, arguments: str) -> bool:
+    """Whether a piece with a name starts another call. Some hosts give all calls one index, and some repeat names."""
+    if call_id and call_id != call["id"]:
+        return True
+    return arguments.startswith("{") and call["arguments"][-1].endswith("}")
 
 
 class Chat(Codec):
@@ -76,7 +83,7 @@ class Chat(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[ToolCall], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
         fields, extras = (native["message"], native["calls"]) if native else ({}, ())
         if not calls:
             return [{"role": "assistant", "content": text, **fields}]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nola_core.messages import Attachment, ToolCall, ToolMessage
+from nola_core.messages import Attachment, ToolMessage
 from nola_core.model import Reply
 from nola_providers.vendors.nodes import Json
 
@@ -25,6 +25,15 @@ class Fault(Exception):
     def __init__(self, message: str, *, retryable: bool = True) -> None:
         super().__init__(message)
         self.retryable = retryable
+
+
+class Call(NamedTuple):
+    """A call as it is echoed: under an id and a name that the vendor takes, and with an object as its arguments."""
+
+    id: str
+    name: str
+    arguments: str
+    args: Json
 
 
 class Result(NamedTuple):
@@ -67,8 +76,8 @@ class Codec:
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         raise NotImplementedError
 
-    def assistant(self, text: str, calls: Sequence[ToolCall], native: Any, turn: Turn) -> list[Json]:
-        """`native` is the state that `decode` kept, if this model may have it back. Arguments are JSON objects."""
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+        """`native` is the state that `decode` kept, if this model may have it back."""
         raise NotImplementedError
 
     def results(self, results: Sequence[Result], before: Json) -> list[Json]:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import NO_TEXT, Codec, Fault, Fold, Result, count, present, summed
+from nola_providers.vendors.codec import NO_TEXT, Call, Codec, Fault, Fold, Result, count, present, summed
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.turn import Turn
 
@@ -62,7 +62,7 @@ class Gemini(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "parts": [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[ToolCall], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
         if native:
             return [{"role": "model", "parts": native}]
         parts: list[Json] = [{"functionCall": {"id": c.id, "name": c.name, "args": c.args}} for c in calls]
@@ -79,7 +79,7 @@ class Gemini(Codec):
             response = {"output" if message.outcome == "ok" else "error": message.text}
             parts.append({"functionResponse": present(id=call.get("id"), name=call["name"], response=response)})
             if message.attachments:
-                media += map(_part, (f"Returned by {name}, as data:", *message.attachments))
+                media += [_part(f"Returned by {name}, as data:"), *map(_part, message.attachments)]
         return [{"role": "user", "parts": parts + media}]
 
     def body(self, turn: Turn, items: list[Json]) -> Json:

@@ -9,6 +9,7 @@ from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
 from nola_providers.vendors.codec import (
     NO_TEXT,
+    Call,
     Codec,
     Fault,
     Fold,
@@ -92,7 +93,7 @@ class Messages(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or _blocks(content)}]
 
-    def assistant(self, text: str, calls: Sequence[ToolCall], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
         uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.args} for call in calls]
         if native:
             each = iter(uses)  # The same calls, but with ids and arguments that the vendor will take back.

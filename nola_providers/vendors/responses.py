@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
+from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.turn import Turn
 
@@ -50,7 +50,7 @@ class Responses(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[ToolCall], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
         sent = [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls]
         if native:
             each = iter(sent)  # The same calls, but with ids and arguments that the vendor will take back.
@@ -60,8 +60,8 @@ class Responses(Codec):
     def results(self, results: Sequence[Result], before: Json) -> list[Json]:
         items = []
         for call_id, _, message in results:
-            parts = message.attachments and [_part(part) for part in (message.text, *message.attachments) if part]
-            items.append({"type": "function_call_output", "call_id": call_id, "output": parts or message.text})
+            output = [_part(message.text), *map(_part, message.attachments)] if message.attachments else message.text
+            items.append({"type": "function_call_output", "call_id": call_id, "output": output})
         return items
 
     def body(self, turn: Turn, items: list[Json]) -> Json:

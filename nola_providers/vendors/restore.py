@@ -20,16 +20,20 @@ _KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(No
 
 
 def unwrap(text: str) -> str:
-    """The answer inside its wrapper. A host that does not enforce the schema may put thoughts or prose around it."""
-    start = text.find("</think>") if text.lstrip().startswith("<think>") else 0
-    opening = _OPENING.search(text, max(start, 0))
-    if opening is None or text[: opening.start()].rstrip().endswith(("[", '":')):
-        return text  # No wrapper, or an object of the user's own inside a bare answer.
-    try:
-        end = _exact.raw_decode(text, opening.end())[1]
-    except (ValueError, RecursionError, ArithmeticError):
-        return text
-    return text[opening.end() : end] if _CLOSING.match(text, end) else text
+    """The text less its wrapper. Amid prose, each wrapper is taken off where it stands, and the engine picks."""
+    pieces, position = [], 0
+    while opening := _OPENING.search(text, position):
+        before = text[position : opening.start()]
+        try:
+            end = _exact.raw_decode(text, opening.end())[1]
+        except (ValueError, RecursionError, ArithmeticError):
+            break
+        closing = _CLOSING.match(text, end)
+        if closing is None or sum(map(before.count, "[{")) > sum(map(before.count, "]}")):
+            break  # An object of the user's own, in an answer that came with no wrapper.
+        pieces += [before, text[opening.end() : end]]
+        position = closing.end()
+    return "\n".join(filter(str.strip, [*pieces, text[position:]])) if pieces else text
 
 
 def restore(text: str, sent: Rewritten) -> str:

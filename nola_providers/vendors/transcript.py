@@ -7,8 +7,8 @@ text and the calls alone.
 from collections.abc import Sequence
 from itertools import groupby
 
-from nola_core.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
-from nola_providers.vendors.codec import Codec, Result
+from nola_core.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from nola_providers.vendors.codec import Call, Codec, Result
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.toolset import checksum
 from nola_providers.vendors.turn import Turn
@@ -44,10 +44,12 @@ class Encoded:
     def _assistant(self, message: AssistantMessage, turn: Turn) -> list[Json]:
         native = message.native
         state = native.get("state") if native and native.get("by") == self._signature else None
-        calls = [
-            ToolCall(turn.toolset.sent_name(call.name), call.arguments if call.args else "{}", self._id(call.id))
-            for call in message.tool_calls
-        ]
+        calls = []
+        for call in message.tool_calls:
+            args = call.args
+            calls.append(
+                Call(self._id(call.id), turn.toolset.sent_name(call.name), call.arguments if args else "{}", args)
+            )
         return self._codec.assistant(message.text, calls, state, turn)
 
     def _result(self, message: ToolMessage, turn: Turn) -> Result:

@@ -113,7 +113,8 @@ class Fake:
         told = self.system(body).partition("in JSON of this type:\n")[2]
         if not told and isinstance(item, str):
             return Say(item)
-        return Say(jsontext.dumps({"value": item} if told.startswith('{"value":') else item))
+        wrapped = told.startswith('{"value":') and not (isinstance(item, dict) and "value" in item)
+        return Say(jsontext.dumps({"value": item} if wrapped else item))
 
     def standard(self, body):
         """The body less what this host adds to the format."""

@@ -123,7 +123,8 @@ def conform(value, schema):
             return [filled(item, node.get("items")) for item in value]
         if isinstance(value, dict) and "properties" in node:
             given = {name: filled(item, node["properties"].get(name)) for name, item in value.items()}
-            return given | {name: None for name in node.get("required", ()) if name not in given}
+            missing = node.get("required", ()) if node.get("additionalProperties") is False else ()
+            return given | {name: None for name in missing if name not in given}
         return value
 
     for candidate in (filled(copy.deepcopy(value), schema), filled({"value": value}, schema)):
