@@ -84,13 +84,13 @@ class Endpoint:
         return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "..."
 
     async def post(
-        self, path: str, body: dict[str, Any], request: Request, io: IO, on_event: OnEvent | None = None
+        self, path: str, body: dict[str, Any] | bytes, request: Request, io: IO, on_event: OnEvent | None = None
     ) -> dict[str, Any] | None:
         """The reply as an object. With `on_event`, None once a stream has ended, unless the server did not stream."""
         line = self._line = self._line or self._open()
         if line.is_remote:
             _refuse_if_offline(line.address)
-        content = jsontext.dumps(body).encode("utf-8")
+        content = body if isinstance(body, bytes) else jsontext.dumps(body).encode("utf-8")
         request.time_left()
         call = line.sender.call(line.target(path), content, request.deadline, io)
         try:

@@ -94,8 +94,8 @@ def test_with_no_threads_and_no_ssl(way):
 import sys
 sys.modules["ssl"] = None
 import asyncio, threading, httpx
-from nola_core import ask, configure, drivers
-drivers.HAS_THREADS = False
+from nola_core import ask, configure, threads
+threads.HAS_THREADS = False
 threading.Thread.start = None
 from nola_core import NolaError
 from nola_providers import openai
