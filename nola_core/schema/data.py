@@ -51,6 +51,16 @@ def plain(value: Any, name: str) -> Any:
     return _Walk(name).start(value)
 
 
+def default_note(default: Any) -> dict[str, Any]:
+    """What a schema says of a default: nothing if it is not plain JSON, as a sentinel, a Path or an Image is not."""
+    walk = _Walk("default")
+    try:
+        data = walk.start(default)
+    except NolaError:
+        return {}
+    return {} if data is None or walk.media else {"default": data}
+
+
 def _with_media(data: Any, media: dict[int, str]) -> Any:
     if isinstance(data, dict):
         return media[id(data)] if id(data) in media else {key: _with_media(item, media) for key, item in data.items()}
@@ -190,7 +200,7 @@ class _Walk:
             names = {field.serialization_alias: name for name, field in type(value).model_fields.items()}
         stored = getattr(value, "__dict__", {})
         for key, item in dumped.items():
-            if (name := names.get(key, key)) in stored:
+            if (name := names.get(key) or str(key)) in stored:
                 dumped[key] = _pair(stored[name], item)
             elif isinstance(item, dict | list | None):  # A slot or a computed field, read again only if it may matter.
                 dumped[key] = _pair(getattr(value, name, None), item)

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from nola_core.schema.attributes import attribute_docs
+from nola_core.schema.data import default_note
 
 Schema = dict[str, Any]
 
@@ -57,6 +58,12 @@ class Describer(GenerateJsonSchema):
         return {**self._notes.get(id(schema), {}), **self.generate_inner(schema["schema"])}
 
     model_field_schema = dataclass_field_schema = typed_dict_field_schema = _field_schema
+
+    def default_schema(self, schema: Any) -> Schema:
+        return self.generate_inner(schema["schema"]) | default_note(schema.get("default"))
+
+    def fraction_schema(self, schema: Any) -> Schema:
+        return {"type": "string", "format": "fraction"}
 
     def enum_schema(self, schema: Any) -> Schema:
         node, docs = super().enum_schema(schema), attribute_docs(schema["cls"])

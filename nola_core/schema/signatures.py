@@ -7,7 +7,6 @@ share one, and are not kept alive by it.
 import inspect
 import sys
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from functools import partial
 from inspect import Parameter
 from types import FunctionType, MethodType, SimpleNamespace
@@ -17,7 +16,7 @@ from weakref import WeakKeyDictionary
 from pydantic.fields import FieldInfo
 
 from nola_core.errors import NolaError
-from nola_core.schema.data import plain
+from nola_core.schema.data import default_note
 from nola_core.schema.describing import Schema
 from nola_core.schema.docstrings import read_docstring
 from nola_core.schema.memo import key_of, remember
@@ -90,8 +89,7 @@ def _notes(kind: Any, default: Any, described: str) -> Schema:
     words = [getattr(each, "documentation", each) for each in getattr(kind, "__metadata__", ())]
     notes: Schema = {"description": next((each for each in words if isinstance(each, str)), described)}
     if default is not Parameter.empty and not isinstance(default, FieldInfo):
-        with suppress(NolaError):  # A default with no JSON form, such as a sentinel, is just not shown.
-            notes["default"] = plain(default, "default")
+        notes |= default_note(default)
     return notes
 
 

@@ -3,6 +3,7 @@
 Only keywords are rewritten, never a field's name or a default's content. A definition used once is written in place.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -54,7 +55,7 @@ def trim(draft: Schema) -> Schema:
         result = {
             keyword: _each(keyword, value, visit)
             for keyword, value in sorted(node.items())
-            if keyword not in _NEEDLESS and (keyword, value) not in (("default", None), ("description", ""))
+            if keyword not in _NEEDLESS and value not in (math.inf, -math.inf) and (value or keyword != "description")
         }
         if target is not None:
             if ref not in names:

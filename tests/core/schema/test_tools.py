@@ -170,7 +170,7 @@ def test_fields_and_defaults():
             "Find.",
         ),
         (
-            "Find.\n    :param a: one: two\n        three\n    :type a: str\n    :param int b: four\n    :returns: rows",
+            "Find.\n    :param a: one: two\n        three\n    :type a: str\n    :param int b: four\n    :return: x",
             "Find.",
         ),
     ],

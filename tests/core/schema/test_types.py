@@ -6,6 +6,7 @@ import types
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 import jsonschema
@@ -143,6 +144,16 @@ def test_docstrings_of_each_kind_of_class():
     assert [item["description"] for item in schema(Point)["prefixItems"]] == ["x: Across.", "y"]
     assert (schema(Page[int])["description"], descriptions(schema(Page[int]))) == ("One page.", {"items": "In order."})
     assert "description" not in Address.model_json_schema()["properties"]["street"]
+
+
+def test_defaults_are_json_and_the_same_on_every_run():
+    class Options(BaseModel):
+        groups: tuple[frozenset[str], ...] = (frozenset("abcdefgh"),)
+        most: float = Field(float("inf"), le=float("inf"))
+        folder: Path = Path.home()
+
+    fields = json.loads(json.dumps(schema(Options), allow_nan=False))["properties"]
+    assert [field.get("default") for field in fields.values()] == [[list("abcdefgh")], "Infinity", None]
 
 
 def test_two_classes_of_one_name():
