@@ -1,2 +1,36 @@
+"""The import hook. Every Python in the environment runs this at start-up, so it imports nothing that is not loaded."""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib import machinery
+    from importlib.abc import Loader
+else:
+    import _frozen_importlib_external as machinery  # what importlib.machinery re-exports
+
+
 def install() -> None:
-    """Let this process import `.pyn` modules."""
+    """Let this process import `.pyn` modules. Where `m.py` stands beside `m.pyn`, `m.py` wins."""
+    if any(getattr(hook, "finds_pyn", False) for hook in sys.path_hooks):
+        return
+    hook = machinery.FileFinder.path_hook(
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (machinery.SourceFileLoader, [suffix for suffix in machinery.SOURCE_SUFFIXES if suffix != ".pyn"]),
+        (_loader, [".pyn"]),  # type: ignore[arg-type]
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+    hook.finds_pyn = True  # type: ignore[attr-defined]
+    names = [getattr(other, "__name__", "") for other in sys.path_hooks]
+    sys.path_hooks.insert(names.index(hook.__name__) if hook.__name__ in names else len(names), hook)
+    if ".pyn" not in machinery.SOURCE_SUFFIXES:
+        machinery.SOURCE_SUFFIXES.append(".pyn")  # for pkgutil.iter_modules
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, machinery.FileFinder):
+            del sys.path_importer_cache[path]
+
+
+def _loader(fullname: str, path: str) -> "Loader":
+    from nola_core.compiler.importer import PynLoader
+
+    return PynLoader(fullname, path)

@@ -1,0 +1,260 @@
+"""The walk over ordinary Python. It keeps just enough of Python's grammar to place the Nola forms that it meets."""
+
+from nola_core.compiler.nodes import Parameter, Phrase, Text
+from nola_core.compiler.scanner.phrases import PhraseReader
+from nola_core.compiler.scanner.tokens import (
+    CLOSERS,
+    CONSTANTS,
+    END,
+    KEYWORDS,
+    NAME,
+    NEWLINE,
+    OPERATOR,
+    PUNCTUATION,
+    TEMPLATE,
+    Place,
+    Run,
+    Token,
+    in_brackets,
+    in_line,
+)
+
+# What the previous token was, where its own text does not matter. After these a bracket is a call or a subscript.
+_NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
+_SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
+_BEFORE_TEST = frozenset({"", "if", "elif", "while", "not", "and", "or"})
+_AFTER_TEST = frozenset({":", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
+_DISPLAYS = {"(": Place.PARENS, "[": Place.LIST, "{": Place.BRACES}
+_STOPS = {
+    Place.STATEMENT: {";"},
+    Place.HEADER: {";", ":"},
+    Place.ANNOTATION: {",", "="},
+    Place.HOLE: {":", "!", "="},
+    Place.FIELD: {":", "!", "=", ":="},
+}
+_OWNS_COLON = Place.HEADER, Place.SUBSCRIPT, Place.FIELD
+
+
+class ExpressionReader(PhraseReader):
+    in_infer_header = False
+    # What statements want to know of their own top level: where its first `if` stands, and whether it has an `=`.
+    guard = 0
+    assigns = False
+
+    def run(self, position: int, place: Place, testing: bool = False) -> Run:
+        source, run = self.source, Run()
+        match = (in_brackets if self.depth else in_line).match
+        stops = _STOPS.get(place, ())
+        is_fenced = self.depth and position >= self.recover_from
+        previous, primary, entry = "", position, position
+        lambdas: list[bool] = []  # the open ones, and whether each has reached its body
+        heads = 0  # how many of them have not
+        is_inherited = testing  # these parentheses are being tested, unless an operator follows them
+        is_keyed = False  # past the colon of a dict entry
+        awaited, first_iterable = len(self.awaited), [-1, -1]
+
+        while True:
+            token = match(source, position)
+            assert token
+            kind = token.lastindex or END
+            word, last, position = token[kind], position, token.end()
+            if is_fenced and word not in CLOSERS and self.starts_line(token):
+                if not self.is_indented(token.start(kind)):
+                    break
+
+            if kind == NAME:
+                if previous == ".":
+                    previous = _NAMED
+                    continue
+                if word not in _SPECIAL or (word == "ask" and not self.is_ask(position)):
+                    previous, primary = _NAMED, position - len(word)
+                    continue
+                if word != "ask":
+                    if word == "lambda":
+                        lambdas.append(False)
+                        heads += 1
+                    elif word == "yield" and self.scope == "infer" and not self.lambdas:
+                        hint = "return a list, or move the loop into a plain generator"
+                        self.report(token.span(kind), 1004, "an infer function cannot be a generator", hint)
+                    elif word == "if" and not self.depth:
+                        self.guard = min(self.guard, last)
+                    elif word == "for" and self.depth:
+                        self._end_lambdas(lambdas)
+                        run.is_comprehension = is_keyed = True
+                    if run.is_comprehension and first_iterable[1] < 0:
+                        if first_iterable[0] < 0 and word == "in":
+                            first_iterable[0] = len(self.awaited)
+                        elif first_iterable[0] >= 0 and word in ("for", "if"):
+                            first_iterable[1] = len(self.awaited)
+                    if word in ("if", "elif", "while", "else", "for", "lambda"):
+                        testing, is_inherited = word in ("if", "elif", "while"), False
+                    previous = word
+                    continue
+            elif kind in (PUNCTUATION, OPERATOR):
+                if word in CLOSERS:
+                    if self.depth:
+                        break
+                    previous = word
+                    continue
+                if word not in ("(", "[", "{", "`", ".."):
+                    if lambdas and word in (",", ":"):
+                        self._end_lambdas(lambdas)
+                        if lambdas and word == ":":
+                            lambdas[-1], heads, self.lambdas = True, heads - 1, self.lambdas + 1
+                            previous = word
+                            continue
+                    if heads:
+                        pass
+                    elif word in stops:
+                        break
+                    elif word == ",":
+                        run.has_comma, is_keyed, testing = True, run.is_comprehension, False
+                        if place is Place.TOOLS:
+                            self._entry(run, entry, last)
+                            entry = position
+                    elif word == ":":
+                        is_keyed, testing = True, False
+                    elif word == "=" and not self.depth:
+                        self.assigns = True
+                    elif word == "." and place is Place.PARAMETERS and previous in ("", ","):
+                        position, word = self._parameter(token), _UNNAMED
+                    if word == "...":
+                        word, primary = _UNNAMED, position - 3
+                    previous = word
+                    continue
+            elif kind in (NEWLINE, END):
+                break
+            else:
+                if previous is not _UNNAMED:
+                    primary = token.start(kind)
+                position = self.template(token) if kind == TEMPLATE else position
+                previous = _UNNAMED
+                continue
+
+            # What is left opens something: a bracket, a text, `..` or an ask.
+            start = token.start(kind)
+            if previous is _NAMED or previous is _UNNAMED:
+                if word == "[":
+                    inner = self.brackets(start, Place.SUBSCRIPT)
+                    self.no_slots(inner.slots)
+                    position, previous = inner.end, _NAMED
+                    continue
+                marker = self.marker(start) if word == "`" and start == last else None
+                if marker or word == "(":
+                    opening = marker.end if marker else start
+                    position = self.call((primary, last), marker, opening, previous is _NAMED)[0]
+                    previous = _UNNAMED
+                    continue
+                if word == "..":
+                    previous = word
+                    continue
+                if word == "`":
+                    hint = "a text takes no prefix. Put a comma or an operator before it, or ask before its first part"
+                    self.report((start, position), 1024, "this text follows a value with nothing between", hint)
+
+            is_tested = testing and previous in _BEFORE_TEST
+            if word in _DISPLAYS:
+                inner = self.brackets(start, _DISPLAYS[word], is_tested and word == "(")
+                position, slots, tested = inner.end, inner.slots, None if inner.has_comma else inner.tested
+                if slots and (inner.is_comprehension or (word == "(" and not inner.has_comma)):
+                    self.no_slots(slots)
+                    slots = None
+            else:
+                is_key = place is Place.BRACES and not is_keyed
+                rival = Place.PARAMETERS if heads else place if is_key or place in _OWNS_COLON else None
+                phrase = self._phrase(token, previous, rival)
+                if not phrase:
+                    previous = word
+                    continue
+                position, slots = phrase.end, [phrase] if _may_be_slot(phrase) else None
+                is_untyped = phrase.form == "ask" and phrase.parts and not (phrase.colon or phrase.call)
+                tested = [phrase] if is_tested and is_untyped else None
+            if slots:
+                is_element = previous in ("", ",") or previous == ("=" if place is Place.CALL else is_keyed and ":")
+                if is_element and not lambdas and self.peek(position)[2] in (",", ")", "]", "}"):
+                    run.slots = run.slots or []
+                    run.slots += slots
+                else:
+                    self.no_slots(slots)
+            if tested and self.peek(position)[2] in _AFTER_TEST:
+                self._tested(run, tested, is_inherited)
+            previous, primary = _UNNAMED, start
+
+        run.stop, run.last = token, last
+        if lambdas:
+            self.lambdas -= sum(lambdas)
+        if place is Place.TOOLS:
+            self._entry(run, entry, last)
+        elif run.is_comprehension and place in (Place.PARENS, Place.CALL, Place.HOLE):
+            self._generator(awaited, *first_iterable)
+        elif place in _STOPS and place is not Place.HOLE:
+            self.no_slots(run.slots)
+        return run
+
+    def _phrase(self, token: Token, previous: str, rival: Place | None) -> Phrase | None:
+        kind = token.lastindex or END
+        word, (start, end) = token[kind], token.span(kind)
+        if word == "`":
+            return self.bare_texts(start, rival)
+        if word == "ask":
+            if previous == "await":
+                self.report((start, end), 1024, "an ask awaits by itself in an `async def`", "remove the `await`")
+            return self.ask(Phrase("ask", start, end), rival)
+        if previous in ("from", "...", ".", ".."):
+            return None
+        if self.peek(end)[2] in (",", ")"):
+            hint = "write a slot for each argument that the model should fill: f(`what it is`: str)"
+            self.report((start, end), 1004, "`..` alone as an argument is reserved", hint)
+            return None
+        return self.ask(Phrase("stored", start, end), rival)
+
+    def _end_lambdas(self, lambdas: list[bool]) -> None:
+        while lambdas and lambdas[-1]:
+            self.lambdas -= lambdas.pop()
+
+    def _entry(self, run: Run, start: int, end: int) -> None:
+        if end > start:
+            token, kind, _ = self.peek(start)
+            run.entries = run.entries or []
+            run.entries.append((token.start(kind), end))
+
+    def _tested(self, run: Run, phrases: list[Phrase], is_inherited: bool) -> None:
+        if is_inherited:
+            run.tested = run.tested or []
+            run.tested += phrases
+            return
+        for phrase in phrases:
+            hint = f"ask for a bool: {self.quote(phrase.start, phrase.end)}: bool"
+            message = "this ask has no type, so any answer would count as true"
+            self.report((phrase.start, phrase.end), 1018, message, hint)
+
+    def _generator(self, since: int, iterable_start: int, iterable_end: int) -> None:
+        """Only a generator expression's first iterable runs where the expression stands."""
+        iterable_end = len(self.awaited) if iterable_end < 0 else iterable_end
+        iterable_start = iterable_end if iterable_start < 0 else iterable_start
+        for phrase in self.awaited[since:iterable_start] + self.awaited[iterable_end:]:
+            self.cannot_await(phrase, "a generator expression")
+        self.awaited[since:] = self.awaited[iterable_start:iterable_end]
+
+    def _parameter(self, dot: Token) -> int:
+        name, kind, word = self.peek(dot.end())
+        if kind != NAME or name.start(kind) != dot.end():
+            return dot.end()
+        if not self.in_infer_header:
+            message = f"only an infer function has context parameters such as `.{word}`"
+            self.report((dot.end() - 1, name.end()), 1010, message, "write `infer def`, or remove the dot")
+        colon, _, word = self.peek(name.end())
+        annotation = None
+        if word == ":":
+            first, kind, _ = self.peek(colon.end())
+            end = self.run(colon.end(), Place.ANNOTATION).last
+            annotation = (first.start(kind), end) if end > colon.end() else None
+        self.nodes.append(Parameter(dot.end() - 1, name.span(NAME), annotation))
+        return self.nodes[-1].end
+
+
+def _may_be_slot(phrase: Phrase) -> bool:
+    if phrase.form == "texts":
+        return phrase.type is not None
+    is_lone = phrase.form == "stored" and bool(phrase.parts) and not (phrase.with_start or phrase.call)
+    return is_lone and all(isinstance(part, Text) for part in phrase.parts)
