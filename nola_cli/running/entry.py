@@ -1,0 +1,69 @@
+"""Finding a program's entry file, and running it as the main module."""
+
+import builtins
+import os
+import sys
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from nola_core.errors import NolaError
+
+ENTRY_VARIABLE = "NOLA_ENTRY"
+_CANDIDATES = ("main.pyn", "main.py", "src/main.pyn", "src/main.py")
+
+
+def find_entry(given: str | None = None) -> Path:
+    """The file that `given` names, or the main file of that folder. It stays relative if `given` was."""
+    path = Path(given or ".")
+    if os.path.isdir(path):
+        for name in _CANDIDATES:
+            if os.path.isfile(path / name):
+                return path / name
+        raise NolaError(
+            "NOLA3036",
+            f"there is no main.pyn or main.py in {given or 'this folder'}, nor in its src/",
+            hint="name the file to run, as in `nola run app.pyn`, or start a project with `nola create`",
+        )
+    if os.path.exists(path):
+        return path
+    near = [name for name in (f"{path}.pyn", f"{path}.py", f"{path}n") if os.path.isfile(name)]
+    raise NolaError(
+        "NOLA3036",
+        f"there is no file or folder {given}",
+        hint=f"did you mean {near[0]}?" if near else "name a .pyn or .py file, or a folder that holds a main.pyn",
+    )
+
+
+def become(entry: Path, arguments: list[str]) -> dict[str, Any]:
+    """Make this process look as it would under `python ENTRY ARGUMENTS`. Returns the new main module's globals."""
+    sys.argv[:] = [str(entry), *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = str(entry.resolve().parent)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    os.environ[ENTRY_VARIABLE] = os.path.abspath(entry)
+    return vars(main)
+
+
+def prepare(path: str, namespace: dict[str, Any]) -> CodeType:
+    """Compile the entry, and give `namespace` a script's attributes."""
+    nola = path.lower().endswith(".pyn")
+    if nola:
+        from nola_core.compiler.importer import PynLoader
+
+        loader: SourceFileLoader = PynLoader("__main__", path)
+    else:
+        loader = SourceFileLoader("__main__", path)
+    # With no spec, a spawned child would read the file as Python. With this one, it runs `child` instead.
+    spec = ModuleSpec("nola_cli.running.child", loader, origin=path) if nola else None
+    namespace.update(__file__=path, __loader__=loader, __spec__=spec, __package__="" if nola else None, __cached__=None)
+    try:
+        code = loader.get_code("__main__") if nola else loader.source_to_code(loader.get_data(path), path)
+    except OSError as error:
+        from nola_cli.files import file_error
+
+        raise file_error("read", path, error) from None
+    assert code is not None
+    return code

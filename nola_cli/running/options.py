@@ -1,0 +1,34 @@
+"""The command line of `nola run`, read without Typer, whose import alone would add a third to a short run."""
+
+from nola_core.errors import NolaError
+
+
+class Options:
+    def __init__(self, *words: str, model: str | None = None, dry_run: bool = False, watch: bool = False) -> None:
+        """`words` are the entry and the program's own arguments."""
+        self.words = words
+        self.model = model
+        self.dry_run = dry_run
+        self.watch = watch
+
+
+def parse(arguments: list[str]) -> Options | None:
+    """Read a well-formed line. None leaves the rest, which is help and misuse, to Typer."""
+    options, rest = Options(), list(arguments)
+    while rest and rest[0].startswith("-") and (flag := rest.pop(0)) != "--":
+        if flag == "--watch":
+            options.watch = True
+        elif flag == "--dry-run":
+            options.dry_run = True
+        elif flag.startswith("--model=") or (flag == "--model" and rest):
+            from nola_cli.vendors import split_model
+
+            options.model = rest.pop(0) if flag == "--model" else flag.partition("=")[2]
+            try:
+                split_model(options.model)
+            except NolaError:
+                return None
+        else:
+            return None
+    options.words = tuple(rest)
+    return options

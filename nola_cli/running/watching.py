@@ -1,0 +1,95 @@
+"""`nola run --watch`: run the program in a child process, and start it afresh when a source changes.
+
+This process never loads the config or `.env`, so each start reads them anew. The child leads a process group of its
+own, which is how whatever it started is stopped with it.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from importlib.util import cache_from_source
+from pathlib import Path
+
+import watchfiles
+
+from nola_cli.output import note, short_path
+from nola_cli.running import project_folder
+from nola_cli.running.options import Options
+
+_GRACE_SECONDS = 2
+_FOREIGN = {"site-packages", "node_modules", "__pycache__"}
+
+
+def watch(entry: Path, arguments: list[str], options: Options) -> int:
+    flags = [*(["--dry-run"] if options.dry_run else []), *([f"--model={options.model}"] if options.model else [])]
+    command = [sys.executable, "-m", "nola_cli", "run", *flags, "--", str(entry), *arguments]
+    folders = {project_folder(entry).resolve(), entry.resolve().parent}
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+
+    batches = watchfiles.watch(
+        *folders,
+        watch_filter=lambda _, path: _is_source(Path(path), folders),
+        rust_timeout=100,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
+    child, started = None, False
+    try:
+        # The first batch, though empty, shows that the watcher is up: no edit made after the start is missed.
+        for batch in batches:
+            changed = sorted({path for _, path in batch})
+            if changed or not started:
+                _stop(child)
+                child = None
+                _forget_bytecode(changed)
+                note(
+                    f"nola: {short_path(changed[0])} changed; restarting" if started else "nola: watching; Ctrl-C stops"
+                )
+                child, started = subprocess.Popen(command, start_new_session=True), True
+            elif child and child.poll() is not None:
+                _stop(child)
+                note(f"nola: ended with exit code {child.returncode}; waiting for a change")
+                child = None
+    finally:
+        _stop(child)
+    return 0
+
+
+def _is_source(path: Path, folders: set[Path]) -> bool:
+    if path.name != ".env" and (path.suffix not in (".py", ".pyn") or path.name.startswith(".")):
+        return False
+    return any(
+        not any(part.startswith(".") or part in _FOREIGN for part in path.parent.relative_to(folder).parts)
+        for folder in folders
+        if path.is_relative_to(folder)
+    )
+
+
+def _forget_bytecode(paths: list[str]) -> None:
+    """Python would miss an edit that keeps a file's size and falls within the same second as the last."""
+    for path in paths:
+        if path.endswith(".py"):
+            with contextlib.suppress(OSError):
+                os.unlink(cache_from_source(path))
+
+
+def _stop(child: "subprocess.Popen[bytes] | None") -> None:
+    """Interrupt the program, so that its `finally` blocks run, then kill all that is left of its group."""
+    if child is None:
+        return
+    if sys.platform == "win32":
+        if child.poll() is None:
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
+    else:
+        try:
+            with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                os.killpg(child.pid, signal.SIGINT)
+                child.wait(_GRACE_SECONDS)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
