@@ -78,9 +78,9 @@ def prepare(kind, intent, script):
         exchange = Exchange()
         for request, reply in zip(requests, replies, strict=True):
             request.exchange = exchange
-            body, *context = connection.encode(request)
-            jsontext.dumps(body).encode()
-            connection.decode(jsontext.loads(reply.decode()), *context)
+            turn, body = connection.plan(request)
+            connection.encode(request, turn, body)
+            connection.decode(jsontext.loads(reply.decode()), turn)
 
     return whole.run, codec
 

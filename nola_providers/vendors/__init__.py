@@ -6,6 +6,7 @@ A config that replays imports this too, so nothing else here loads before a mode
     rewrite.py, notation.py    the user's JSON Schema, as a vendor takes it and as a prompt shows it
     restore.py                 the way back, to the user's own schema
     turn.py, toolset.py        what one request holds, in no vendor's form
+    transcript.py              messages as a format's items; prewritten.py spares writing them on every turn
     codec.py                   what a wire format is; chat, responses, messages and gemini are the four that write text
     systemone.py               the format of decision models
     connection.py              sends a request and reads its reply

@@ -8,6 +8,7 @@ from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
 from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
@@ -102,19 +103,19 @@ class Chat(Codec):
                 media += [f"Returned by {result.name} (call {result.id}), as data:", *result.message.attachments]
         return items + self.user(media) if media else items
 
-    def body(self, turn: Turn, items: list[Json]) -> Json:
+    def body(self, turn: Turn) -> Json:
         system = [{"role": "system", "content": turn.system}] if turn.system else []
         body = present(
             model=turn.model,
-            messages=system + items,
-            tools=turn.tools or None,
+            messages=[*system, TRANSCRIPT],
+            tools=turn.tools,
             temperature=turn.temperature,
             reasoning_effort=turn.reasoning,
         )
         if turn.max_output_tokens is not None:
             body[turn.profile.cap] = turn.max_output_tokens
         if turn.answer:
-            schema = {"name": "answer", "strict": turn.strict, "schema": turn.answer.schema}
+            schema = {"name": "answer", "strict": turn.strict, "schema": SCHEMA}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         elif turn.json_only:
             body["response_format"] = {"type": "json_object"}

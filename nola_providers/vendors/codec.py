@@ -84,7 +84,8 @@ class Codec:
         """All the results of one turn. `before` is the last item sent before them."""
         raise NotImplementedError
 
-    def body(self, turn: Turn, items: list[Json]) -> Json:
+    def body(self, turn: Turn) -> Json:
+        """The request, with the stand-ins of `prewritten.py` for its schema, tools and transcript."""
         raise NotImplementedError
 
     def decode(self, data: Json) -> Reply:

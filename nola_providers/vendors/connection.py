@@ -17,6 +17,7 @@ from nola_providers.retry import retrying
 from nola_providers.vendors import ACCESS
 from nola_providers.vendors.codec import Codec, Fault, is_image
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import filled
 from nola_providers.vendors.profiles import HOSTS, Profile, profile_for
 from nola_providers.vendors.restore import Unwrapper, restore, unwrap
 from nola_providers.vendors.toolset import checksum
@@ -113,23 +114,25 @@ class Writer(Connection):
             return None
         return NolaError("NOLA3034", f"the model `{self.model}` cannot be sent {problem}", hint=hint)
 
-    def encode(self, request: Request) -> tuple[Json, Turn, str]:
-        """The body, the turn that it says, and the signature of its reply's native state."""
+    def plan(self, request: Request) -> tuple[Turn, Json]:
         params = {**self.params, **request.params} if self.params else request.params
         turn = Turn(request, self.model, self.codec, self.profile, params)
-        signature = self._signature
+        turn.signature = self._signature
         if self.profile.binds_reasoning:
-            signature += checksum(turn.system + turn.toolset.checksum if turn.tools else turn.system)
-        key = signature, turn.toolset
+            turn.signature += checksum(turn.system) + (turn.toolset.checksum if turn.tools else "")
+        return turn, self._with_options(self.codec.body(turn), request)
+
+    def encode(self, request: Request, turn: Turn, body: Json) -> bytes:
+        key = turn.signature, turn.toolset
         encoded = request.exchange.state.get(key)
         if encoded is None:
-            encoded = request.exchange.state[key] = Encoded(self.codec, signature)
-        body = self.codec.body(turn, encoded.items(request.transcript, turn))
-        return self._with_options(body, request), turn, signature
+            encoded = request.exchange.state[key] = Encoded(self.codec)
+        schema = turn.answer.written if turn.answer else b""
+        return filled(body, schema, turn.toolset.written, encoded.written(request.transcript, turn))
 
-    def decode(self, data: Json, turn: Turn, signature: str) -> Reply:
+    def decode(self, data: Json, turn: Turn) -> Reply:
         reply = self.codec.decode(data)
-        if not all(isinstance(text, str) for text in (reply.text, reply.model)):
+        if not (isinstance(reply.text, str) and isinstance(reply.model, str)):
             raise TypeError
         for call in reply.tool_calls:
             if not isinstance(call.name, str):
@@ -140,12 +143,12 @@ class Writer(Connection):
             reply.text = unwrap(reply.text) if turn.wrapped else reply.text
             reply.text = restore(reply.text, turn.answer) if turn.answer else reply.text
         if reply.native:
-            reply.native["by"] = signature
+            reply.native["by"] = turn.signature
         reply.draft = turn.draft
         return reply
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        first_body, turn, signature = self.encode(request)
+        turn, first_body = self.plan(request)
         path = self._path(self.codec.path(self.model, turn.streamed))
 
         async def attempt() -> Reply:
@@ -155,20 +158,20 @@ class Writer(Connection):
             for _ in range(_MOST_PAUSES + 1):
                 if body is None:
                     break
-                data = await self._post(path, body, request, io, unwrapper)
+                data = await self._post(path, self.encode(request, turn, body), request, io, unwrapper)
                 try:
                     body = self.codec.resume(body, data)
                     whole = self.codec.join(whole, data) if whole else data
                 except _WRONG_SHAPE as error:
                     raise self._fault(error, data) from None
             try:
-                return self.decode(whole, turn, signature)
+                return self.decode(whole, turn)
             except (Fault, *_WRONG_SHAPE) as error:
                 raise self._fault(error, whole) from None
 
         return await retrying(attempt, request, io)
 
-    async def _post(self, path: str, body: Json, request: Request, io: IO, unwrapper: Unwrapper | None) -> Json:
+    async def _post(self, path: str, body: bytes, request: Request, io: IO, unwrapper: Unwrapper | None) -> Json:
         on_text = request.on_text
         if on_text is None:
             return await self.endpoint.post(path, body, request, io) or {}

@@ -9,6 +9,7 @@ from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
 from nola_providers.vendors.codec import NO_TEXT, Call, Codec, Fault, Fold, Result, count, present, summed
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
 
 _FOREIGN_CALL = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
@@ -82,17 +83,17 @@ class Gemini(Codec):
                 media += [_part(f"Returned by {name}, as data:"), *map(_part, message.attachments)]
         return [{"role": "user", "parts": parts + media}]
 
-    def body(self, turn: Turn, items: list[Json]) -> Json:
+    def body(self, turn: Turn) -> Json:
         config = present(
             responseMimeType="application/json" if turn.answer or turn.json_only else None,
-            responseJsonSchema=turn.answer and turn.answer.schema,
+            responseJsonSchema=turn.answer and SCHEMA,
             temperature=turn.temperature,
             maxOutputTokens=turn.max_output_tokens,
             thinkingConfig=turn.reasoning and {"thinkingLevel": turn.reasoning.upper()},
         )
         return present(
             systemInstruction={"parts": [{"text": turn.system}]} if turn.system else None,
-            contents=items,
+            contents=[TRANSCRIPT],
             tools=[{"functionDeclarations": turn.tools}] if turn.tools else None,
             generationConfig=config or None,
         )

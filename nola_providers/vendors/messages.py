@@ -21,6 +21,7 @@ from nola_providers.vendors.codec import (
     summed,
 )
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
 
 DEFAULT_CAP = 16_000
@@ -97,8 +98,11 @@ class Messages(Codec):
         uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.args} for call in calls]
         if native:
             each = iter(uses)  # The same calls, but with ids and arguments that the vendor will take back.
-            blocks = [_echo(block, next(each, {})) if block["type"] == "tool_use" else block for block in native]
-            blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+            blocks = [
+                block | next(each, {}) if block["type"] == "tool_use" else block
+                for block in native
+                if block["type"] != "text" or block["text"].strip()
+            ]
         else:
             blocks = _blocks([text]) + uses
         return [{"role": "assistant", "content": blocks or NO_TEXT}]
@@ -111,20 +115,18 @@ class Messages(Codec):
             blocks.append(block if message.outcome == "ok" else block | {"is_error": True})
         return [{"role": "user", "content": blocks}]
 
-    def body(self, turn: Turn, items: list[Json]) -> Json:
-        output = present(
-            format=turn.answer and {"type": "json_schema", "schema": turn.answer.schema}, effort=turn.reasoning
-        )
+    def body(self, turn: Turn) -> Json:
+        output = present(format=turn.answer and {"type": "json_schema", "schema": SCHEMA}, effort=turn.reasoning)
         return present(
             model=turn.model,
             max_tokens=turn.max_output_tokens or DEFAULT_CAP,
             system=turn.system or None,
-            messages=items,
-            tools=turn.tools or None,
+            messages=[TRANSCRIPT],
+            tools=turn.tools,
             output_config=output or None,
             temperature=turn.temperature,
             # Writing the cache costs extra, so it is asked for only where another turn is likely.
-            cache_control={"type": "ephemeral"} if turn.tools or len(items) > 1 else None,
+            cache_control={"type": "ephemeral"} if turn.tools or not turn.is_first else None,
             stream=turn.streamed or None,
         )
 
@@ -163,10 +165,6 @@ class Messages(Codec):
     def join(self, earlier: Json, later: Json) -> Json:
         usage = summed(earlier.get("usage"), later.get("usage"))
         return {**later, "content": earlier["content"] + later["content"], "usage": usage}
-
-
-def _echo(block: Json, sent: Json) -> Json:
-    return block | sent | ({"input": block["input"]} if isinstance(block.get("input"), dict) else {})
 
 
 def _blocks(content: Sequence[str | Attachment]) -> list[Json]:

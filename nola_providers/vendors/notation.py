@@ -32,7 +32,7 @@ class _Writer:
         skipped = ("minItems", "maxItems") if nodes.positions(node) else ()
         notes = [nodes.told(self.root, key, value) for key, value in node.items() if key not in skipped]
         comment = "; ".join(filter(None, [node.get("description"), *notes]))
-        return self.shape(node) + (f" /* {comment} */" if comment else "")
+        return self.shape(node) + (f"/*{comment}*/" if comment else "")
 
     def shape(self, node: Json) -> str:
         if ref := node.get("$ref"):

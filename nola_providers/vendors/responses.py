@@ -7,6 +7,7 @@ from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
 from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
 
 
@@ -64,21 +65,21 @@ class Responses(Codec):
             items.append({"type": "function_call_output", "call_id": call_id, "output": output})
         return items
 
-    def body(self, turn: Turn, items: list[Json]) -> Json:
+    def body(self, turn: Turn) -> Json:
         # The system turn is a message, since newer models do not cache `instructions`.
         system = [{"role": turn.profile.system_role, "content": turn.system}] if turn.system else []
         body = present(
             model=turn.model,
             store=False,
-            input=system + items,
-            tools=turn.tools or None,
+            input=[*system, TRANSCRIPT],
+            tools=turn.tools,
             temperature=turn.temperature,
             max_output_tokens=turn.max_output_tokens,
             reasoning=turn.reasoning and {"effort": turn.reasoning},
             stream=turn.streamed or None,
         )
         if turn.answer:
-            schema = {"type": "json_schema", "name": "answer", "strict": turn.strict, "schema": turn.answer.schema}
+            schema = {"type": "json_schema", "name": "answer", "strict": turn.strict, "schema": SCHEMA}
             body["text"] = {"format": schema}
         elif turn.json_only:
             body["text"] = {"format": {"type": "json_object"}}

@@ -38,32 +38,23 @@ def unwrap(text: str) -> str:
 
 def restore(text: str, sent: Rewritten) -> str:
     """Leave out each null that stands for a missing field, and respell each enum value."""
-    if not (sent.spellings or (sent.added_nulls and "null" in text)):
+    if not ((sent.added_nulls and "null" in text) or (sent.spellings and _may_be_misspelt(text, sent.spellings))):
         return text
     start = text.find("{") if text.lstrip().startswith("```") else len(text) - len(text.lstrip())
     try:
         value, end = _exact.raw_decode(text, max(start, 0))
-        if not sent.added_nulls and not _misspelt(value, sent.spellings):
-            return text
         restored = _restored(value, sent.original, sent.original)
         return text if restored == value else text[:start] + jsontext.dumps(restored) + text[end:]
     except (ValueError, RecursionError, ArithmeticError):
         return text
 
 
-def _misspelt(value: Any, spellings: frozenset[str]) -> bool:
-    """A quick look, with no schema, for a string that is an enum value only when its case is ignored."""
-    folded = {spelling.casefold() for spelling in spellings}
-    todo = [value]
-    for item in todo:
-        if type(item) is str:
-            if item not in spellings and item.casefold() in folded:
-                return True
-        elif type(item) is dict:
-            todo += item.values()
-        elif type(item) is list:
-            todo += item
-    return len(folded) < len(spellings)
+def _may_be_misspelt(text: str, spellings: frozenset[str]) -> bool:
+    """A quick look, with no parsing, for a string that is an enum value only when its case is ignored."""
+    if "\\" in text:
+        return True
+    others = set(text.split('"')[1::2]) - spellings
+    return not set(map(str.casefold, spellings)).isdisjoint(map(str.casefold, others))
 
 
 def _restored(value: Any, node: Any, root: Json) -> Any:

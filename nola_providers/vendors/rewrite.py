@@ -13,11 +13,13 @@ from nola_core import jsontext
 from nola_providers.vendors import nodes
 from nola_providers.vendors.dialects import Cost, Dialect
 from nola_providers.vendors.nodes import WRAPPER, ByIdentity, Json
+from nola_providers.vendors.prewritten import written
 
 
 class Rewritten(NamedTuple):
     original: Json
     schema: Json
+    written: bytes
     wrapped: bool
     added_nulls: bool
     spellings: frozenset[str]
@@ -71,7 +73,7 @@ class _Rewriter:
         cost = Cost(self.deepest, self.properties, self.enum_values, self.optional, self.unions)
         if any(used > limit for used, limit in zip(cost, self.dialect.limits, strict=True)):
             raise _Unsayable
-        return Rewritten(self.root, schema, wrapped, self.added_nulls, frozenset(self.spellings), cost)
+        return Rewritten(self.root, schema, written(schema), wrapped, self.added_nulls, frozenset(self.spellings), cost)
 
     def node(self, node: Any) -> Json:
         node = node if isinstance(node, dict) else {}
@@ -175,6 +177,8 @@ class _Rewriter:
         if all(member.keys() == {"type"} for member in flat):
             kinds = list(dict.fromkeys(kind for member in flat for kind in nodes.types(member)))
             return {"type": kinds[0] if len(kinds) == 1 else kinds}
+        if flat[1:] == [{"type": "null"}] and flat[0].keys() - nodes.TOLD == {"type"}:
+            return flat[0] | {"type": list(dict.fromkeys([*nodes.types(flat[0]), "null"]))}
         return {"anyOf": flat}
 
     def fields(self, node: Json) -> Json:

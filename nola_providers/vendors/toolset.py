@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.messages import ToolCall
 from nola_providers.vendors.dialects import Cost
 from nola_providers.vendors.nodes import ByIdentity, Json
+from nola_providers.vendors.prewritten import written
 from nola_providers.vendors.profiles import Profile
 from nola_providers.vendors.restore import restore
 from nola_providers.vendors.rewrite import Rewritten, rewrite
@@ -41,7 +41,7 @@ def _distinct_name(name: str) -> str:
 
 class Toolset:
     def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> None:
-        self.declarations: list[Json] = []
+        declarations: list[Json] = []
         self._sent_names: dict[str, str] = {}
         self._by_sent_name: dict[str, tuple[str, Rewritten]] = {}
         own_names = {tool.name for tool in tools}
@@ -66,8 +66,9 @@ class Toolset:
             self._sent_names[tool.name] = name
             self._by_sent_name[name] = tool.name, sent
             described = {"name": name, "description": tool.description} if tool.description else {"name": name}
-            self.declarations.append(codec.tool(described, {"type": "object"} | sent.schema, strict is not None))
-        self.checksum = checksum(jsontext.dumps(self.declarations)) if profile.binds_reasoning else ""
+            declarations.append(codec.tool(described, {"type": "object"} | sent.schema, strict is not None))
+        self.written = written(*declarations)
+        self.checksum = checksum(self.written.decode())
 
     def sent_name(self, name: str) -> str:
         """Also for a tool of an earlier ask, or one that the model made up."""

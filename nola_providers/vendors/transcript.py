@@ -1,6 +1,6 @@
 """A transcript in a wire format, whichever models wrote it. Each message is encoded once for each exchange.
 
-A reply's native state goes back only to the model that made it, which `signature` names. Any other model gets the
+A reply's native state goes back only to the model that made it, which its signature names. Any other model gets the
 text and the calls alone.
 """
 
@@ -10,23 +10,25 @@ from itertools import groupby
 from nola_core.messages import AssistantMessage, Message, ToolMessage, UserMessage
 from nola_providers.vendors.codec import Call, Codec, Result
 from nola_providers.vendors.nodes import Json
+from nola_providers.vendors.prewritten import written
 from nola_providers.vendors.toolset import checksum
 from nola_providers.vendors.turn import Turn
 
 
 class Encoded:
-    """The items for a transcript's first messages."""
+    """The items for a transcript's first messages, as JSON. A reply and its calls' results are added together."""
 
-    def __init__(self, codec: Codec, signature: str) -> None:
-        self._codec, self._signature = codec, signature
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
         self._messages: Sequence[Message] = ()
-        self._items: list[Json] = []
+        self._written = b""
 
-    def items(self, messages: Sequence[Message], turn: Turn) -> list[Json]:
+    def written(self, messages: Sequence[Message], turn: Turn) -> bytes:
         done = len(self._messages)
-        if messages[:done] != self._messages:  # Equal objects compare by identity, so this is quick.
-            done, self._items = 0, []
-        codec, items = self._codec, self._items.copy()
+        if messages[:done] != self._messages:  # The same objects compare by identity, so this is quick.
+            done, self._written = 0, b""
+        codec = self._codec
+        items: list[Json] = []
         for _, group in groupby(messages[done:], type):
             results = []
             for message in group:
@@ -38,12 +40,13 @@ class Encoded:
                     results.append(self._result(message, turn))
             if results:
                 items += codec.results(results, items[-1])
-        self._messages, self._items = messages, items
-        return items
+        self._messages = messages
+        self._written = b",".join(filter(None, (self._written, written(*items))))
+        return self._written
 
     def _assistant(self, message: AssistantMessage, turn: Turn) -> list[Json]:
         native = message.native
-        state = native.get("state") if native and native.get("by") == self._signature else None
+        state = native.get("state") if native and native.get("by") == turn.signature else None
         calls = []
         for call in message.tool_calls:
             args = call.args

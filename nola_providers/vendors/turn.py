@@ -10,6 +10,7 @@ from nola_providers.vendors import nodes
 from nola_providers.vendors.dialects import Cost
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.notation import instruction
+from nola_providers.vendors.prewritten import TOOLS
 from nola_providers.vendors.profiles import Profile
 from nola_providers.vendors.rewrite import Rewritten, needs_wrapper, rewrite
 from nola_providers.vendors.toolset import toolset
@@ -28,10 +29,13 @@ class Turn:
     """With no schema sent, the vendor still holds the reply to JSON."""
     wrapped = False
     draft = False
+    signature = ""
+    """Marks the native state of this turn's reply. Only state with the same mark goes back."""
 
     def __init__(self, request: Request, model: str, codec: Codec, profile: Profile, params: Mapping[str, Any]) -> None:
         self.model, self.profile = model, profile
         self.system = request.system
+        self.is_first = len(request.transcript) == 1
         self.streamed = request.on_text is not None
         self.temperature: float | None = params.get("temperature") if profile.sampling else None
         self.max_output_tokens: int | None = params.get("max_output_tokens")
@@ -47,7 +51,7 @@ class Turn:
             self._place(request.schema, codec, bool(offered))
         spent = self.answer.cost if self.answer and profile.shared_limits else _FREE
         self.toolset = toolset(request.tools, codec, profile, spent if request.tools else _FREE)
-        self.tools = self.toolset.declarations if offered else []
+        self.tools = [TOOLS] if offered else None
 
     def _place(self, schema: Json, codec: Codec, after_tools: bool) -> None:
         profile = self.profile

@@ -235,7 +235,7 @@ class FakeChat(Fake):
 class FakeLocal(FakeChat):
     """llama.cpp, vLLM or Ollama. They answer 200 to a schema beside tools but call none, so here that is refused."""
 
-    name, options = "small", {"base_url": "http://localhost:8080/v1"}  # noqa: RUF012
+    name, options = "small", {"base_url": "http://localhost:8080/v1"}
 
     def check_host(self, body):
         require(not ("tools" in body and "response_format" in body), "the schema would suppress every tool call")
@@ -247,7 +247,7 @@ class FakeLocal(FakeChat):
 
 
 class FakeDeepSeek(FakeChat):
-    name, options = "deepseek-flash", {"base_url": "https://api.deepseek.com"}  # noqa: RUF012
+    name, options = "deepseek-flash", {"base_url": "https://api.deepseek.com"}
 
     def standard(self, body):
         messages = [{k: v for k, v in message.items() if k != "reasoning_content"} for message in body["messages"]]
