@@ -24,7 +24,7 @@ importer.PynLoader(fullname, path)
     The loader. Its `get_code` keeps a bytecode cache.
 
 A map (positions.py) has `to_source(line, column, end=False)`, `to_lowered(...)`, which is None inside a text's words,
-and `is_generated(line, column)`; all count characters from 1. `source_offset` and `lowered_offset` do the same in offsets.
+and `is_generated(line, column)`; all count characters from 1. `source_offset` and `lowered_offset` work in offsets.
 """
 
 from nola_core import lazy_exports

@@ -1,4 +1,4 @@
-"""The loader of `.pyn` modules. With the bytecode cached, it loads no other part of the compiler."""
+"""The loader of `.pyn` modules. With the bytecode cached, it loads neither the scanner nor the lowering."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import os
 import sys
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
+
+from nola_core.compiler.inspection import teach_inspect
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class PynLoader(SourceFileLoader):
         return compile_source(data if isinstance(data, str) else decode_source(data, path), path, optimize=_optimize)
 
     def get_code(self, fullname: str | None = None) -> CodeType:
+        teach_inspect()
         data = self.get_data(self.path)
         # `m.pyn` and `m.py` would share the stock name.
         cache = cache_from_source(self.path + ".py")

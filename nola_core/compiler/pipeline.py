@@ -1,13 +1,16 @@
 """The compiler's steps in order. Whatever goes in, a result or a coded error comes out."""
 
 import ast
+import gc
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import CodeType
 from typing import NamedTuple
 
+from nola_core.compiler.inspection import teach_inspect
 from nola_core.compiler.lowering import lowered_segments
 from nola_core.compiler.nodes import CONFLICT, Problem, Scan
 from nola_core.compiler.positions import Lines, PositionMap, Segment
@@ -40,6 +43,18 @@ class Carrier(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
 
 
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """A tree holds no cycles, and looking for them as it grows costs a large file a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lowered:
     unit = _Unit(source, path)
     positions, alias = unit.lower()
@@ -58,13 +73,16 @@ def carry(source: str, path: Path = "<string>", *, placeholders: bool = False, t
     return Carrier(positions.text, positions, writer.tag, writer.texts, unit.diagnostics(tolerant))
 
 
+@_gc_paused()
 def parse(source: str, path: Path = "<string>") -> ast.Module:
+    teach_inspect()  # the tree is about to be run
     return _Unit(source, path).parse()
 
 
+@_gc_paused()
 def compile_source(source: str, path: Path = "<string>", *, flags: int = 0, optimize: int = -1) -> CodeType:
     unit = _Unit(source, path)
-    is_plain = not unit.scan.nodes and not unit.problems
+    is_plain = unit.is_readable and not unit.scan.nodes and not unit.problems
     code = unit.source if is_plain else unit.parse()
     try:
         compiled: CodeType = compile(code, unit.path, "exec", flags, dont_inherit=True, optimize=optimize)
@@ -170,7 +188,7 @@ class _Unit:
             self.problems.append(Problem(start, max(start + 1, end), "NOLA1001", message, hint))
 
     def diagnostics(self, tolerant: bool) -> tuple[Diagnostic, ...]:
-        found = [too_large(self.path)] if len(self.source) > MAX_SIZE or not (self.is_readable or self.problems) else []
+        found = [too_large(self.path)] if not self.is_readable and not self.problems else []
         if self.problems:
             lines = Lines(self.source)
             conflict = re.search(r"^<{7}(?= |\r?$)", self.source, re.M)

@@ -28,7 +28,7 @@ _DISPLAYS = {"(": Place.PARENS, "[": Place.LIST, "{": Place.BRACES}
 _STOPS = {
     Place.STATEMENT: {";"},
     Place.HEADER: {";", ":"},
-    Place.ANNOTATION: {",", "="},
+    Place.ANNOTATION: {",", "=", ":", ":="},
     Place.HOLE: {":", "!", "="},
     Place.FIELD: {":", "!", "=", ":="},
 }
@@ -58,9 +58,13 @@ class ExpressionReader(PhraseReader):
             assert token
             kind = token.lastindex or END
             word, last, position = token[kind], position, token.end()
-            if is_fenced and word not in CLOSERS and self.starts_line(token):
-                if not self.is_indented(token.start(kind)):
-                    break
+            if (
+                is_fenced
+                and word not in CLOSERS
+                and self.starts_line(token)
+                and not self.is_indented(position - len(word))
+            ):
+                break
 
             if kind == NAME:
                 if previous == ".":

@@ -75,7 +75,7 @@ class TextReader(Reader):
             # The value says whether the expression can stand as an argument without parentheses of its own.
             is_bare = run.has_comma or self.peek(start)[2] == "yield"
             pieces.append(Piece("hole", start, end, "()" if is_bare else ""))
-        elif stop in (":", "!", "=") and (rest := re.compile(r"[^}`\n]*\}").match(self.source, end)):
+        elif stop in (":", "!", "=") and (rest := re.compile(r"[^}`\n]{0,200}\}").match(self.source, end)):
             hint = f'format it with an f-string: ${{f"{{{self.quote(start, rest.end())}"}}'
             self.report((end, rest.end() - 1), 1024, "a hole takes no format or conversion", hint)
             pieces.append(Piece("hole", start, run.last))
@@ -89,7 +89,7 @@ class TextReader(Reader):
         source = self.source
         later = raw.removesuffix("`").split("\n")[1:]
         indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in later if line.strip(" \t\r")]
-        margin = len(os.path.commonprefix(indents))
+        margin = len(os.path.commonprefix(indents))  # noqa: RUF071 (these are not paths)
         filled = [len(line) > 1 or bool(source[line[0].start : line[0].end].strip(" \t\r")) for line in lines]
         first = filled.index(True) if True in filled else 0
         last = len(lines) - 1 - filled[::-1].index(True) if True in filled else -1

@@ -1,0 +1,69 @@
+"""`inspect` and pydantic find a class's source by parsing its file as Python. For a `.pyn` file, hand them Python."""
+
+import inspect
+import linecache
+import sys
+from functools import lru_cache, wraps
+from typing import Any
+
+
+def teach_inspect() -> None:
+    original = inspect.findsource
+    if getattr(original, "reads_pyn", False):
+        return
+
+    @wraps(original)
+    def findsource(object: Any) -> tuple[list[str], int]:
+        if inspect.isclass(object):
+            path = getattr(sys.modules.get(object.__module__), "__file__", None)
+            if isinstance(path, str) and path.endswith(".pyn"):
+                return _find_class(object, path)
+        # Before 3.13 pydantic reads from a frame's line on. Debuggers ask the same, and must get the user's text.
+        elif inspect.isframe(object) and object.f_code.co_filename.endswith(".pyn"):
+            if sys._getframe(1).f_globals.get("__name__", "").startswith("pydantic."):
+                return _carrier_lines("".join(linecache.getlines(object.f_code.co_filename))), 0
+        return original(object)
+
+    findsource.reads_pyn = True  # type: ignore[attr-defined]
+    inspect.findsource = findsource
+
+
+def _find_class(cls: type, path: str) -> tuple[list[str], int]:
+    linecache.checkcache(path)
+    lines, classes = _classes("".join(linecache.getlines(path)))
+    first_line = vars(cls).get("__firstlineno__")  # from 3.13 on, it tells namesakes apart
+    for name, source_line, line in classes:
+        if name == cls.__qualname__ and first_line in (None, source_line):
+            return lines, line - 1
+    raise OSError("could not find class definition")
+
+
+@lru_cache(8)
+def _carrier_lines(source: str) -> list[str]:
+    from nola_core.compiler.pipeline import carry
+
+    return _split(carry(source, tolerant=True).text)
+
+
+@lru_cache(8)
+def _classes(source: str) -> tuple[list[str], list[tuple[str, int, int]]]:
+    """The lowered lines, and each class's qualified name with its first line in the source and in those."""
+    import ast
+
+    from nola_core.compiler.pipeline import lower
+
+    lowered, found = lower(source, tolerant=True), []
+    pending: list[tuple[ast.AST, str]] = [] if lowered.diagnostics else [(ast.parse(lowered.text), "")]
+    for node, prefix in pending:
+        if isinstance(node, ast.ClassDef):
+            line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            found.append((prefix + node.name, lowered.map.to_source(line, 1).line, line))
+            prefix += f"{node.name}."
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            prefix += f"{node.name}.<locals>."
+        pending += [(child, prefix) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+    return _split(lowered.text), found
+
+
+def _split(text: str) -> list[str]:
+    return [line + "\n" for line in text.split("\n")]
