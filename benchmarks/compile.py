@@ -1,4 +1,4 @@
-"""Source to bytecode, in lines a second of CPU time. With --stdlib, also that Python's own library is left unchanged."""
+"""Source to bytecode, in lines a second of CPU time. --stdlib checks that Python's own library is left unchanged."""
 
 import ast
 import sys

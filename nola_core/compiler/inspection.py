@@ -20,7 +20,8 @@ def teach_inspect() -> None:
                 return _find_class(object, path)
         # Before 3.13 pydantic reads from a frame's line on. Debuggers ask the same, and must get the user's text.
         elif inspect.isframe(object) and object.f_code.co_filename.endswith(".pyn"):
-            if sys._getframe(1).f_globals.get("__name__", "").startswith("pydantic."):
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if caller.startswith("pydantic."):
                 return _carrier_lines("".join(linecache.getlines(object.f_code.co_filename))), 0
         return original(object)
 

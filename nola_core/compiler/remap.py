@@ -16,7 +16,8 @@ def remap(tree: ast.Module, positions: PositionMap) -> None:
     text_starts, source_starts = text.starts, source.starts
     is_ascii = positions.text.isascii() and positions.source.isascii()
     pending: list[Any] = list(tree.body)
-    for node in pending:
+    while pending:
+        node = pending.pop()
         kind = type(node)
         fields = _FIELDS.get(kind)
         if fields is None:

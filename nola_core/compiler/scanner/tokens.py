@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from enum import Enum
+from enum import IntEnum
 
 from nola_core.compiler.nodes import Node, Phrase, Problem, Span, Text
 
@@ -34,10 +34,10 @@ KEYWORDS = frozenset(keyword.kwlist)
 CLOSERS = frozenset(")]}")
 
 
-class Place(Enum):
+class Place(IntEnum):
     """What a run of Python stands in. It decides where the run ends, and whose a colon is."""
 
-    STATEMENT, HEADER, PARENS, LIST, BRACES, CALL, SUBSCRIPT, TOOLS, PARAMETERS, ANNOTATION, HOLE, FIELD = range(12)
+    STATEMENT, HEADER, PARENS, LIST, BRACES, CALL, SUBSCRIPT, TOOLS, PARAMETERS, ANNOTATION, HOLE, FIELD = range(1, 13)
 
 
 class Run:
