@@ -26,9 +26,10 @@ def watch(entry: Path, arguments: list[str], options: Options) -> int:
     flags = [*(["--dry-run"] if options.dry_run else []), *([f"--model={options.model}"] if options.model else [])]
     command = [sys.executable, "-m", "nola_cli", "run", *flags, "--", str(entry), *arguments]
     folders = {project_folder(entry).resolve(), entry.resolve().parent}
+    signals: list[int] = []
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+            signal.signal(getattr(signal, name), lambda number, _: signals.append(number))
 
     batches = watchfiles.watch(
         *folders,
@@ -41,6 +42,8 @@ def watch(entry: Path, arguments: list[str], options: Options) -> int:
     try:
         # The first batch, though empty, shows that the watcher is up: no edit made after the start is missed.
         for batch in batches:
+            if signals:
+                return 128 + signals[0]
             changed = sorted({path for _, path in batch})
             if changed or not started:
                 _stop(child)

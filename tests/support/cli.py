@@ -66,3 +66,15 @@ def write_files(folder, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     return Path(folder)
+
+
+def config(model, more=""):
+    """The text of a three-line `nola.config.py`, with `model` and `more` as Python source."""
+    names = ", ".join(name for name in ("mock_provider", "tool_calls", "record") if name in model) or "openai"
+    imports = f"from nola_core import define_config\nfrom nola_providers import {names}"
+    return f"{imports}\nconfig = define_config({model}, {more})\n"
+
+
+def chat(_):
+    """A handler for `serve` that answers "live" as a Chat Completions server would."""
+    return {"model": "served", "choices": [{"finish_reason": "stop", "message": {"content": "live"}}]}

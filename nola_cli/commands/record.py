@@ -1,0 +1,70 @@
+import atexit
+import contextlib
+import os
+import sys
+
+import typer
+
+from nola_cli.output import count, print_error, short_path
+from nola_cli.parameters import PASS_THROUGH, ModelOption, Program
+from nola_cli.running import run
+from nola_cli.running.entry import find_entry
+from nola_cli.running.options import Options
+from nola_core import config, runs
+from nola_core.diagnostic import printable
+from nola_core.errors import NolaError
+
+CONTEXT_SETTINGS = PASS_THROUGH
+
+_NOTHING = """Nothing was recorded: no model answered through record(...).
+help: under NOLA_RECORD=1 the config's model must be record(live_model, "nola.replay.jsonl");
+      or name a model here, as in `nola record --model ollama:llama3.2`"""
+_CAUTION = "A ledger holds your prompts, values and tool results. Read it before you commit it: nola ledger show"
+
+
+def command(program: Program = None, model: ModelOption = None) -> None:
+    """Run with NOLA_RECORD=1, then say what was recorded. Options go before ENTRY.
+
+    With --model, that model answers, and its replies go to the config's ledger.
+    """
+    words = program or []
+    find_entry(*words[:1])
+    os.environ["NOLA_RECORD"] = "1"
+    # The first exit handler runs last, after the program's threads and its own handlers.
+    atexit.register(_summarize, runs.new_run(), os.getpid())
+    raise typer.Exit(run(Options(*words, model=model)))
+
+
+def _summarize(since: str, pid: int) -> None:
+    if os.getpid() != pid:  # A forked child inherits the handler.
+        return
+    try:
+        lines = _added(since)
+    except NolaError as error:
+        print_error(error)
+        return
+    print(printable("\n".join(["", *lines, _CAUTION] if lines else ["", _NOTHING])), file=sys.stderr)
+
+
+def _added(since: str) -> list[str]:
+    from nola_providers.ledger.reading import read
+    from nola_providers.ledger.recording import LEDGERS
+
+    if not LEDGERS:
+        # Only children asked, or nothing did. A broken config was theirs to report.
+        with contextlib.suppress(NolaError):
+            config.active_or_none()
+    lines = []
+    for path in sorted(filter(os.path.isfile, LEDGERS)):
+        # `configure` starts a new run, and run ids sort by time.
+        new = [(recording, entries) for recording, entries in read(path, lambda _: None) if recording.run >= since]
+        if not new:
+            continue
+        asks = {(recording.run, recording.ask) for recording, _ in new}
+        finished = {(recording.run, recording.ask) for recording, _ in new if recording.finished}
+        models = [entry["model"] for _, entries in new for entry in entries]
+        replies = f"{count(len(models), 'reply', 'replies')} from {', '.join(dict.fromkeys(models))}"
+        lines.append(f"Recorded {count(len(asks), 'ask')} in {short_path(path)} ({replies}).")
+        if asks - finished:
+            lines.append(f"{count(len(asks - finished), 'ask')} did not finish, and replaced no earlier recording.")
+    return lines

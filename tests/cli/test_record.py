@@ -1,0 +1,34 @@
+from tests.support.cli import chat, config, nola, nola_process, write_files
+from tests.support.server import serve
+
+
+def test_a_changed_starter_is_recorded_and_then_replays(tmp_path):
+    nola("create", tmp_path)
+    write_files(tmp_path, {"main.pyn": "import sys\nprint(ask `a joke`, ask `a riddle`, sys.argv[1:])\n"})
+    before = (tmp_path / "nola.replay.jsonl").read_bytes()
+    with serve(chat) as server:
+        result = nola_process("record", "--model", "ollama:m", ".", "-v", cwd=tmp_path, env={"OLLAMA_HOST": server.url})
+    assert (result.code, result.out) == (0, "live live ['-v']\n")
+    assert "Recorded 2 asks in nola.replay.jsonl (2 replies from served)" in result.err
+    assert "prompts, values and tool results" in result.err
+    assert "before you commit" in result.err
+    assert (tmp_path / "nola.replay.jsonl").read_bytes().startswith(before)
+    assert nola_process("run", cwd=tmp_path) == (0, "live live []\n", "")
+
+
+def test_what_a_child_records_counts_and_the_exit_code_passes_through(tmp_path):
+    files = {
+        "main.py": "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'])\nsys.exit(3)\n",
+        "child.py": "from nola_core import ask\nask('a joke').run()\n",
+        "nola.config.py": config("record(mock_provider(['ha']), 'jokes.jsonl')"),
+    }
+    result = nola_process("record", cwd=write_files(tmp_path, files))
+    assert result.code == 3
+    assert "Recorded 1 ask in jokes.jsonl" in result.err
+
+
+def test_a_config_that_does_not_record_is_pointed_out(tmp_path):
+    files = {"main.pyn": "ask `a joke`", "nola.config.py": config("mock_provider(['ha'])")}
+    result = nola_process("record", cwd=write_files(tmp_path, files))
+    assert "Nothing was recorded" in result.err
+    assert "record(" in result.err
