@@ -2,7 +2,8 @@
 
 Each program times its own asks, alone and watched in turn, with the view going to a pipe. Figures are medians, in
 microseconds for each ask. "CPU" is the program's own; "wall" includes any wait for the console, which is another
-process. The last column is the time to read the finished trace and print it again, less the command's start-up.
+process. The last column is the CPU time to read the finished trace and print it again, less the command's start-up.
+Needs Linux or macOS, where `os.times` counts children.
 """
 
 import os
@@ -10,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 5
@@ -42,11 +42,11 @@ CASES = [("one by one", 1000), ("tool loop", 1000), ("stream, 20 pieces", 1000),
 
 
 def run(command: list[str], folder: str) -> tuple[list[float], float]:
-    """What the program reported, and the whole command's seconds."""
+    """What the program reported, and the whole command's CPU seconds."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("NOLA_", "PYTHONDONTWRITE"))}
-    started = time.perf_counter()
+    started = sum(os.times()[2:4])
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)
-    return [float(word) for word in done.stderr.split()], time.perf_counter() - started
+    return [float(word) for word in done.stderr.split()], sum(os.times()[2:4]) - started
 
 
 def main() -> None:
@@ -58,7 +58,7 @@ def main() -> None:
             run([*CONSOLE, "--", *nothing], folder)[1] - run(nothing, folder)[1] for _ in range(ROUNDS)
         )
         empty = statistics.median(run([*CONSOLE, "--last"], folder)[1] for _ in range(ROUNDS))
-        print(f"The console adds {start_up * 1000:.0f} ms to a program that does nothing.\n")
+        print(f"The console adds {start_up * 1000:.0f} ms of CPU to a program that does nothing.\n")
         print(f"{'':18}{'asks':>7}{'CPU alone':>11}{'watched':>9}{'wall alone':>12}{'watched':>9}{'--last':>8}")
         for kind, count in CASES:
             program, rounds = [sys.executable, "main.py", kind, str(count)], []

@@ -135,8 +135,8 @@ def wrap(line: Line, width: int, rows: int | None = None) -> list[Line]:
     wrapped: list[Line] = [[]]
     room = width
     for text, style in line:
-        for found in _WORD.finditer(text):
-            word = found[0]
+        short = len(text) <= width // 2 and cell_len(text) <= width // 2  # Such as a tool list, which stays whole.
+        for word in [text] if short else (found[0] for found in _WORD.finditer(text)):
             while cell_len(word[: room * 4 + 1]) > room:
                 if cell_len(word[: width * 4].lstrip(" ")) > width or room == width:
                     wrapped[-1].append((head := _head(word, room), style))

@@ -11,20 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from nola_cli.files import file_error
+from nola_cli.project import root_of
 from nola_core import runs, trace
 from nola_core.errors import NolaError
 
 Record = dict[str, Any]
 KEPT_RUNS = 10
 _RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}")
-_ROOT_MARKS = ("nola.config.py", "pyproject.toml", ".git")
 
 
 def home() -> Path:
     """Under the project that holds the working directory, so that `--last` looks where the run was started."""
-    here = Path.cwd()
-    roots = (folder for folder in (here, *here.parents) if any((folder / mark).exists() for mark in _ROOT_MARKS))
-    return next(roots, here) / ".nola" / "traces"
+    return root_of(".") / ".nola" / "traces"
 
 
 class Trace:
