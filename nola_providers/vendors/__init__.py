@@ -99,6 +99,19 @@ class Vendor(Provider):
         request.exchange.state["vendor"] = self._vendor  # For observers, which see no model.
         return await self._connect().respond(request, io)
 
+    @property
+    def identity(self) -> str:
+        """What `cached` tells models apart by. It is written to a ledger, so a URL's login and query stay out."""
+        import hashlib
+        import json
+
+        place = str(self._options.get("base_url") or "").partition("?")[0].rpartition("@")[2].split("://")[-1]
+        params = {key: value for key, value in (self._options.get("params") or {}).items() if value is not None}
+        if not place and not params:
+            return f"{self._vendor}:{self.name}"
+        settings = json.dumps([place.rstrip("/"), params], sort_keys=True, default=str)
+        return f"{self._vendor}:{self.name}#{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_connection": None}
 

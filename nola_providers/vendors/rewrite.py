@@ -78,7 +78,8 @@ class _Rewriter:
     def node(self, node: Any) -> Json:
         node = node if isinstance(node, dict) else {}
         if len(node.get("allOf", ())) == 1 and "properties" not in node:
-            return self.node(nodes.merged(node["allOf"][0], {k: v for k, v in node.items() if k != "allOf"}))
+            only = node["allOf"][0] if isinstance(node["allOf"][0], dict) else {}
+            return self.node(nodes.merged(only, {key: value for key, value in node.items() if key != "allOf"}))
         ref = node.get("$ref")
         if ref and ref not in self.shared:
             beside = {key: value for key, value in node.items() if key != "$ref"}
@@ -101,8 +102,8 @@ class _Rewriter:
         dialect = self.dialect
         if key not in nodes.TOLD or key == "propertyNames" or value is None:
             return False
-        if key == "default" and not self.words:
-            return False
+        if (key == "default" and not self.words) or (key.startswith("exclusive") and isinstance(value, bool)):
+            return False  # The second is an old draft's form, which no vendor takes.
         if dialect.constraints is not None and key not in dialect.constraints:
             return False
         if key == "format":
@@ -129,7 +130,7 @@ class _Rewriter:
         return {"$ref": f"#/$defs/{name}"}
 
     def shape(self, node: Json, notes: list[str]) -> Json:
-        if (values := nodes.options(node)) is not None:
+        if values := nodes.options(node):
             return self.enum(values, notes)
         kinds = nodes.types(node)
         members = nodes.alternatives(node)

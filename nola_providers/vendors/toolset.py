@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.messages import ToolCall
 from nola_providers.vendors.dialects import Cost
@@ -39,6 +40,16 @@ def _distinct_name(name: str) -> str:
     return f"_{re.sub(r'[^A-Za-z0-9_-]', '_', name)[-54:]}_{checksum(name)}"
 
 
+def _as_object(schema: Json) -> Json:
+    """Even in their looser modes, vendors take only a plain object at the root of a tool's parameters."""
+    parameters = schema | {"type": "object"}
+    for key in ("anyOf", "allOf"):
+        if key in parameters:
+            told = f"({key}: {jsontext.dumps(parameters.pop(key))})"
+            parameters["description"] = f"{parameters.get('description', '')} {told}".strip()
+    return parameters
+
+
 class Toolset:
     def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> None:
         declarations: list[Json] = []
@@ -66,7 +77,7 @@ class Toolset:
             self._sent_names[tool.name] = name
             self._by_sent_name[name] = tool.name, sent
             described = {"name": name, "description": tool.description} if tool.description else {"name": name}
-            declarations.append(codec.tool(described, {"type": "object"} | sent.schema, strict is not None))
+            declarations.append(codec.tool(described, _as_object(sent.schema), strict is not None))
         self.written = written(*declarations)
         self.checksum = checksum(self.written.decode())
 

@@ -156,7 +156,7 @@ def _is_object(text):
 
 
 def _check_openai_schema(holder, key):
-    require(holder[key].get("type") == "object", "the root must be an object")
+    require(holder[key].get("type") == "object" and "anyOf" not in holder[key], "the root must be an object")
     if holder.get("strict"):
         rules.openai_strict(holder[key])
 

@@ -11,7 +11,7 @@ import pytest
 
 import nola_providers
 from nola_core import NolaError, ask
-from nola_providers import anthropic, google, openai, typesafe
+from nola_providers import anthropic, cached, google, openai, typesafe
 from tests.support.fakes import KEY, Calls, FakeChat, FakeDeepSeek, FakeGemini, FakeLocal, FakeMessages, FakeResponses
 from tests.support.server import serve
 
@@ -111,6 +111,13 @@ def test_a_used_model_pickles_without_its_key(run_once, monkeypatch):
         saved = pickle.dumps(model)
         assert KEY.encode() not in saved
         assert run_once(pickle.loads(saved), ask("go")) == "two"
+
+
+def test_a_cache_tells_models_apart_by_params_and_host_but_not_by_key(run_once, tmp_path):
+    fake, path = FakeLocal(["plain", "warm", "elsewhere"]), tmp_path / "cache.jsonl"
+    options = [{}, {"params": {"temperature": 1}}, {"base_url": "http://localhost:8081/v1"}, {"api_key": "another"}]
+    answers = [run_once(cached(fake.model(**each), path), ask("go")) for each in options]
+    assert answers == ["plain", "warm", "elsewhere", "plain"]
 
 
 def test_making_a_model_loads_no_codec_and_no_http():

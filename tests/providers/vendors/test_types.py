@@ -274,6 +274,8 @@ FOREIGN = {
     [
         (FOREIGN, {"a": 1, "b": "x"}),
         ({}, {}),
+        ({"anyOf": [{"properties": {"a": {"type": "string"}}}, {"type": "object", "required": ["b"]}]}, {"b": 1}),
+        ({"type": "object", "properties": {"a": {"enum": []}, "b": False, "c": {"allOf": [True]}}}, {"c": 1}),
         ({"type": "object"}, {"any": 1}),
         ({"type": "object", "properties": {"x": True}, "additionalProperties": {}}, {"x": [1], "y": 2}),
         ({"type": "object", "properties": {"next": {"$ref": "#"}}}, {"next": {"next": {}}}),
