@@ -1,0 +1,145 @@
+"""NOLA3008: how a request differs from the nearest recording."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nola_core import jsontext
+from nola_core.errors import NolaError
+from nola_core.fingerprint import Data
+from nola_providers.ledger.entries import steps_of
+from nola_providers.ledger.picking import Mask, Trail
+from nola_providers.ledger.reading import Recording
+
+_FINALISTS = 8
+_CLUES = 200
+_BYTES_SEARCHED = 400_000_000
+_LINES_COMPARED = 400
+_LINES_SHOWN = 24
+_WIDTH = 110
+
+
+def miss(
+    path: Path,
+    trail: Trail,
+    correction: str | None,
+    same: Recording | None,
+    others: Sequence[Recording],
+    mask: Mask | None,
+    hint: str,
+) -> NolaError:
+    """`same` is a recording of this very ask, which went another way. Without one, the nearest of `others` is shown."""
+    mask = mask or (lambda data: data)
+    what = "this ask" if same is None else f"turn {len(trail.routes)} of this ask"
+    if same is not None:
+        detail = _parting(trail, correction, same, mask)
+    elif others:
+        now = list(_outline(mask(trail.ask)))
+        candidates = [(r, list(_outline(mask(r.entries()[0]["request"])))) for r in _shortlist(trail.ask, others)]
+        nearest, then = max(candidates, key=lambda pair: (_likeness(pair[1], now), pair[0].run))
+        detail = _difference(nearest, then, now)
+    else:
+        detail = "The ledger is empty."
+    return NolaError("NOLA3008", f"the ledger {path} has no recording of {what}", detail=detail, hint=hint)
+
+
+def _parting(trail: Trail, correction: str | None, recording: Recording, mask: Mask) -> str:
+    recorded = steps_of(recording.entries())
+    for (_, now), then in itertools.zip_longest(trail.steps, itertools.islice(recorded, len(trail.steps))):
+        if then is None:
+            break
+        lines = list(_outline(mask(then))), list(_outline(mask(now)))
+        if lines[0] != lines[1]:
+            advice = "If a result changes on every run, mask that part with replay(..., volatile=[pattern])."
+            return f"{_difference(recording, *lines)}\n{advice}"
+    if correction and recording.finished:
+        return f"The answer recorded at line {recording.line} is no longer accepted. Nola would now say:\n{correction}"
+    return f"The recording at line {recording.line} stops before this turn" + (
+        "." if recording.finished else ": that ask was cut short."
+    )
+
+
+def _shortlist(ask: Data, recordings: Sequence[Recording]) -> Sequence[Recording]:
+    """Narrow a large ledger down by what the request holds, whole strings before single words, without parsing it."""
+    texts = list(itertools.islice(_strings([ask.get("call"), ask.get("task"), ask]), _CLUES))
+    wholes = [jsontext.dumps(text) for text in texts]
+    words = [jsontext.dumps(word)[1:-1] for text in texts for word in text[:2000].split()]
+    budget, size = _BYTES_SEARCHED, sum(len(recording.text) for recording in recordings)
+    for clue in list(dict.fromkeys(wholes[: _CLUES // 2] + words))[:_CLUES]:
+        if len(recordings) <= _FINALISTS or budget < 0:
+            break
+        wanted, budget = clue.encode("utf-8"), budget - size
+        holders = [recording for recording in recordings if wanted in recording.text]
+        if 0 < len(holders) < len(recordings):
+            recordings, size = holders, sum(len(recording.text) for recording in holders)
+    return recordings[-_FINALISTS:]
+
+
+def _strings(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _strings(item)
+
+
+def _outline(data: Any, label: str = "") -> Iterator[str]:
+    """Data as lines that each say where they belong, so that any one makes sense alone."""
+    if isinstance(data, dict) and data:
+        if isinstance(name := data.get("name"), str) and len(data) > 1:
+            label, data = f"{label}.{name}", {key: item for key, item in data.items() if key != "name"}
+        if data.keys() == {"value"}:
+            yield from _outline(data["value"], label)
+            return
+        for key in sorted(data, key=str) if label else data:
+            yield from _outline(data[key], f"{label}.{key}" if label else key)
+    elif isinstance(data, list) and (label in ("task", "context") or any(isinstance(i, dict | list) for i in data)):
+        for item in data:
+            yield from _outline(item, label)
+    else:
+        for piece in re.split("(?<=\n)(?=.)", data, flags=re.S) if isinstance(data, str) else [data]:
+            yield f"{label}: {jsontext.dumps(piece)}"
+
+
+def _likeness(then: list[str], now: list[str]) -> float:
+    lines, words = (set(then), set(now)), (set(" ".join(then).split()), set(" ".join(now).split()))
+    return sum(len(a & b) / (len(a | b) or 1) for a, b in (lines, words))
+
+
+def _difference(recording: Recording, then: list[str], now: list[str]) -> str:
+    if then == now:
+        return f"The recording at line {recording.line} reads the same, but its fingerprint differs. Was it edited?"
+    skip = max(_in_common(then, now) - 1, 0)
+    then, now = then[skip : skip + _LINES_COMPARED], now[skip : skip + _LINES_COMPARED]
+    lines: list[str] = []
+    for group in difflib.SequenceMatcher(None, then, now, autojunk=False).get_grouped_opcodes(1):
+        for tag, a, b, c, d in group:
+            if tag == "equal":
+                lines += [f"    {_clip(line, 0)}" for line in then[a:b]]
+                continue
+            at = _in_common(then[a], now[c]) if tag == "replace" else 0
+            for sign, changed in ("-", then[a:b]), ("+", now[c:d]):
+                shown = changed[: _LINES_SHOWN // 3]
+                lines += [f"  {sign} {_clip(line, 0 if row else at)}" for row, line in enumerate(shown)]
+                if len(changed) > len(shown):
+                    lines.append(f"  {sign} ...")
+    if len(lines) > _LINES_SHOWN:
+        lines[_LINES_SHOWN:] = ["    ..."]
+    return "\n".join([f"The nearest recording is at line {recording.line} (- recorded, + now):", *lines])
+
+
+def _in_common(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many items the two begin with alike."""
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def _clip(line: str, focus: int) -> str:
+    """Shorten a line, keeping its label and the place where it begins to differ."""
+    if focus > _WIDTH - 30:
+        line = f"{line.partition(': ')[0][:40]}: ...{line[focus - 25 :]}"
+    return line if len(line) <= _WIDTH else line[:_WIDTH] + "..."

@@ -1,0 +1,221 @@
+"""A ledger file as recordings. A recording is one attempt at one ask: a run of lines, one for each turn.
+
+A last line that a crash tore is passed over, as is a later turn whose earlier turns were deleted. Any other line that
+is no entry is NOLA3007. This module loads no pydantic, so `nola check` can use it.
+"""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, NoReturn
+
+from nola_core import jsontext
+from nola_core.diagnostic import Diagnostic
+from nola_core.errors import NolaError
+
+VERSION = 1
+Entry = dict[str, Any]
+
+_REQUIRED = {"v": int, "fingerprint": str, "request": dict, "response": dict, "model": str}
+_OPTIONAL = {"run": str, "ask": str, "attempt": int, "turn": int, "alias": str, "asked": str, "end": str}
+_FIELDS = {**_REQUIRED, **_OPTIONAL}
+_RESPONSE = {"text": str, "tool_calls": list, "stop": str, "draft": bool, "usage": dict, "native": dict}
+_CALL: dict[str, type] = {"name": str, "arguments": str, "id": str}
+_KINDS = {int: "a whole number", str: "a string", dict: "an object", list: "a list", bool: "true or false"}
+_MEND = "restore the file from version control, or delete that line and record again"
+_MOST_FINDINGS = 20
+
+
+class Recording(NamedTuple):
+    fingerprint: str
+    """Of its first turn."""
+    run: str
+    ask: str
+    attempt: int
+    alias: str
+    """The model's name in the config."""
+    asked: str
+    end: str
+    """How it ended: "answered", "invalid" or "failed". Empty if its last lines are missing."""
+    line: int
+    offset: int
+    text: bytes
+    """Its lines, as they stand in the file."""
+
+    @property
+    def finished(self) -> bool:
+        return self.end in ("answered", "invalid")
+
+    def entries(self) -> list[Entry]:
+        return [jsontext.loads(line.decode("utf-8")) for line in self.text.split(b"\n") if line.strip()]
+
+
+class Summary(NamedTuple):
+    """What one run added to a ledger."""
+
+    asks: int
+    requests: int
+    unfinished: int
+    """How many of the asks no attempt finished. They replace nothing."""
+    models: tuple[str, ...]
+
+
+def _refuse(error: NolaError) -> NoReturn:
+    raise error
+
+
+def scan(
+    lines: Iterable[bytes],
+    path: str | os.PathLike[str],
+    offset: int = 0,
+    first_line: int = 1,
+    on_error: Callable[[NolaError], None] = _refuse,
+) -> Iterator[tuple[Recording, list[Entry]]]:
+    """The recordings in a binary file, which stands at `offset`, each with its entries."""
+    entries: list[Entry] = []
+    texts: list[bytes] = []
+    start = 0, 0
+    for number, line in enumerate(lines, first_line):
+        if line.startswith(codecs.BOM_UTF8):
+            line, offset = line[3:], offset + 3
+        here, offset = offset, offset + len(line)
+        if not line.strip():
+            continue
+        try:
+            entry = _parse(line, path, number)
+        except NolaError as error:
+            if not is_torn(line):
+                on_error(error)
+            continue
+        if entry.get("turn", 1) == 1:
+            if entries:
+                yield _recording(entries, texts, *start)
+            entries, texts, start = [], [], (number, here)
+        elif not entries or _tie(entry) != _tie(entries[0]) or entry["turn"] != len(entries) + 1:
+            continue
+        entries.append(entry)
+        texts.append(line)
+        if "end" in entry:
+            yield _recording(entries, texts, *start)
+            entries = []
+    if entries:
+        yield _recording(entries, texts, *start)
+
+
+def read(
+    path: str | os.PathLike[str], on_error: Callable[[NolaError], None] = _refuse
+) -> Iterator[tuple[Recording, list[Entry]]]:
+    try:
+        with open(path, "rb") as file:
+            yield from scan(file, path, on_error=on_error)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def diagnose(path: str | os.PathLike[str]) -> list[Diagnostic]:
+    """What is wrong with a ledger: the first few lines that `replay` would refuse."""
+    found: list[Diagnostic] = []
+
+    def note(error: NolaError) -> None:
+        if len(found) == _MOST_FINDINGS - 1 or "UTF-16" in error.message:
+            raise error
+        found.append(error.diagnostic)
+
+    try:
+        for _ in read(path, note):
+            pass
+    except NolaError as error:
+        found.append(error.diagnostic)
+    return found
+
+
+def summarize(path: str | os.PathLike[str], run: str) -> Summary:
+    """What `run` recorded in a ledger. A file that does not exist holds nothing."""
+    finished: dict[str, bool] = {}
+    models: list[str] = []
+    for recording, entries in read(path) if os.path.exists(path) else ():
+        if recording.run == run:
+            finished[recording.ask] = finished.get(recording.ask, False) or recording.finished
+            models += [entry["model"] for entry in entries]
+    return Summary(len(finished), len(models), len(finished) - sum(finished.values()), tuple(dict.fromkeys(models)))
+
+
+def is_torn(line: bytes) -> bool:
+    """Whether this is the start of an entry that was never finished, or the zeros that a power cut leaves."""
+    if line.endswith(b"\n") or not (line.startswith(b"{") or not line.strip(b"\0")):
+        return False
+    try:
+        jsontext.decoder.raw_decode(line.decode("utf-8", "replace"))
+    except (ValueError, RecursionError, ArithmeticError):
+        return True
+    return False
+
+
+def unreadable(path: str | os.PathLike[str], error: OSError) -> NolaError:
+    return NolaError(
+        "NOLA3007",
+        f"cannot read the ledger {os.fspath(path)}: {error.strerror or error}",
+        hint="check the path and its permissions",
+    )
+
+
+def _tie(entry: Entry) -> tuple[str, str, int]:
+    return entry.get("run", ""), entry.get("ask", ""), entry.get("attempt", 1)
+
+
+def _recording(entries: list[Entry], texts: list[bytes], line: int, offset: int) -> tuple[Recording, list[Entry]]:
+    first = entries[0]
+    alias, asked, end = first.get("alias", "default"), first.get("asked", ""), entries[-1].get("end", "")
+    return Recording(first["fingerprint"], *_tie(first), alias, asked, end, line, offset, b"".join(texts)), entries
+
+
+def _parse(line: bytes, path: str | os.PathLike[str], number: int) -> Entry:
+    hint = _MEND
+    try:
+        entry: Entry = jsontext.loads(line.decode("utf-8"))
+        problem = _problem(entry)
+        if not problem:
+            return entry
+        if "format" in problem:
+            hint = "upgrade Nola, or record the ledger again with this version"
+    except UnicodeDecodeError:
+        wide = line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        problem, hint = "is UTF-16, not UTF-8" if wide else "is not UTF-8", "save the ledger as UTF-8"
+    except ValueError:
+        problem = "is not JSON"
+        if line.startswith((b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")):
+            problem = "is a git conflict marker"
+            hint = "delete the markers and keep the lines of both sides: the newest recording of each ask is used"
+        elif line.startswith(b"version https://git-lfs"):
+            problem, hint = "is a Git LFS pointer", "fetch the ledger itself with `git lfs pull`"
+    raise NolaError("NOLA3007", f"line {number} of the ledger {problem}", hint=hint, path=os.fspath(path), line=number)
+
+
+def _problem(entry: Any) -> str:
+    if type(entry) is not dict:
+        return "is not a JSON object"
+    if type(entry.get("v")) is int and entry["v"] != VERSION:
+        return f"is in format {entry['v']}, and this Nola reads format {VERSION}"
+    if not entry.keys() >= _REQUIRED.keys():
+        return "lacks " + ", ".join(f"`{name}`" for name in _REQUIRED if name not in entry)
+    if problem := _mistyped(entry, _FIELDS) or _mistyped(response := entry["response"], _RESPONSE):
+        return problem
+    if "text" not in response and "tool_calls" not in response:
+        return "has a `response` with neither `text` nor `tool_calls`"
+    if response.get("stop", "end") not in ("end", "length", "refusal"):
+        return "has a `stop` that is not end, length or refusal"
+    if "usage" in response and not all(type(count) is int for count in response["usage"].values()):
+        return "has a `usage` that is not whole numbers"
+    for call in response.get("tool_calls", ()):
+        if type(call) is not dict or not call.keys() >= {"name", "arguments"} or _mistyped(call, _CALL):
+            return "has a tool call whose `name` and `arguments` are not both strings"
+    return ""
+
+
+def _mistyped(fields: Entry, kinds: dict[str, type]) -> str:
+    for name, value in fields.items():
+        if name in kinds and type(value) is not kinds[name]:
+            return f"has a `{name}` that is not {_KINDS[kinds[name]]}"
+    return ""

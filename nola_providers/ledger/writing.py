@@ -1,0 +1,102 @@
+"""Appending to a ledger, from any number of threads and processes.
+
+Whoever changes a ledger holds `locked`. Readers take no lock: they see whole lines, and at most a torn last one.
+"""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from io import FileIO
+from pathlib import Path
+
+from nola_core.errors import NolaError
+from nola_providers.ledger.reading import is_torn, scan
+
+_BLOCK = 1 << 16
+
+if sys.platform == "win32":
+
+    @contextlib.contextmanager
+    def locked(path: Path) -> Iterator[None]:
+        # A lock on the ledger itself would shut readers out here, and an open file cannot be replaced.
+        from filelock import FileLock
+
+        with FileLock(f"{os.path.realpath(path)}.lock").acquire(poll_interval=0.002):
+            yield
+
+else:
+
+    @contextlib.contextmanager
+    def locked(path: Path) -> Iterator[None]:
+        """Lock the ledger itself, which leaves no lock file in the user's project."""
+        import fcntl
+
+        while True:
+            with open(path, "ab", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                try:
+                    if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):  # Else it was pruned meanwhile.
+                        yield
+                        return
+                finally:
+                    fcntl.flock(file, fcntl.LOCK_UN)  # Closing would not do, if a fork has copied the descriptor.
+
+
+def prepare(path: Path) -> None:
+    """Before a request is paid for, make sure that the file can be written and is a ledger."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "a+b") as file:
+            file.seek(0)
+            next(scan(file, path), None)
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def append(path: Path, lines: bytes) -> None:
+    """Add all of these lines, or none."""
+    try:
+        with locked(path), open(path, "a+b", buffering=0) as file:
+            rest = memoryview(_end_last_line(file) + lines)
+            size = file.seek(0, os.SEEK_END)
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                file.truncate(size)
+                raise
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: Path, error: OSError) -> NolaError:
+    return NolaError(
+        "NOLA3007",
+        f"cannot write the ledger {path}: {error.strerror or error}",
+        hint="check the path and its permissions, and that the disk has room; what was recorded before is intact",
+    )
+
+
+def _end_last_line(file: FileIO) -> bytes:
+    """Cut off a torn last line. Returns the LF that a whole one lacks."""
+    start = size = file.seek(0, os.SEEK_END)
+    blocks: list[bytes] = []
+    step = 1
+    while start:
+        before = file.seek(max(start - step, 0))
+        _, found, block = file.read(start - before).rpartition(b"\n")
+        blocks.append(block)
+        if found:
+            break
+        start, step = before, _BLOCK
+    last = b"".join(reversed(blocks)).removeprefix(codecs.BOM_UTF8)
+    if not last:
+        return b""
+    if is_torn(last):
+        file.truncate(size - len(last))
+        return b""
+    return b"\n"
