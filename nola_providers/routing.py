@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from nola_core.drivers import IO
 from nola_core.errors import NolaError, ProviderError
 from nola_core.model import Model, Provider, Reply, Request, objection, respond
-from nola_providers.wrapping import misuse, require_model
+from nola_providers.wrapping import identity, misuse, require_model
 
 _NEVER = float("inf")
 
@@ -49,6 +49,10 @@ class _Team(Provider):
         self.name = f"{kind}({', '.join(model.name for model in self.models)})"
         self.supports = frozenset(need for model in self.models for need in model.supports)
         self._turns: dict[tuple[int, ...], itertools.count[int]] = {}
+
+    @property
+    def identity(self) -> str:
+        return f"{self.kind}({', '.join(map(identity, self.models))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Team, (self.kind, self.models)

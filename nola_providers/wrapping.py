@@ -19,6 +19,13 @@ class Wrapper(Provider):
         return objection(self.model, request)
 
 
+def identity(model: Model) -> str:
+    """What `cached` tells models apart by."""
+    while isinstance(model, Wrapper):
+        model = model.model
+    return str(getattr(model, "identity", model.name)) if isinstance(model, Provider) else model.name
+
+
 def misuse(message: str, hint: str) -> NolaError:
     return NolaError("NOLA3003", message, hint=hint)
 
