@@ -35,8 +35,8 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
 
 
 def file_error(verb: str, path: str | os.PathLike[str], error: OSError) -> NolaError:
-    """NOLA3036, for a file that a command cannot "read" or "write"."""
-    room = ", and that the disk has room" if verb == "write" else ""
+    """NOLA3036, for a file that a command cannot "read", "write" or "use"."""
+    room = ", and that the disk has room" if verb != "read" else ""
     return NolaError(
         "NOLA3036",
         f"cannot {verb} {short_path(path)}: {error.strerror or error}",

@@ -14,11 +14,10 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         status = dispatch(sys.argv[1:])
-        if not sys.stdout.closed:
+        if sys.stdout and not sys.stdout.closed:
             sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    except OSError as error:
+        _report_system_error(error)
         status = 1
     if status == INTERRUPTED:
         _stop_waiting_for_threads()
@@ -47,6 +46,20 @@ def dispatch(arguments: list[str]) -> int:
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _report_system_error(error: OSError) -> None:
+    """A reader that has left, as in `nola check | head`, is no fault to report. A full disk is."""
+    from nola_cli.files import file_error
+    from nola_cli.output import print_error
+
+    if not isinstance(error, BrokenPipeError):
+        print_error(file_error("use", str(error.filename or "a file or stream"), error))
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _stop_waiting_for_threads() -> None:

@@ -33,7 +33,7 @@ ModelOption = Annotated[
 Program = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[ENTRY] [ARGS]...",
+        metavar="ENTRY [ARGS]",
         show_default=False,
         help="A file, or a folder with main.pyn or main.py in it or in src/ (by default, this one). "
         "What follows goes to the program.",

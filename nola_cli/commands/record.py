@@ -13,10 +13,12 @@ from nola_cli.running.options import Options
 from nola_core import config, runs
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
+from nola_providers.ledger.reading import read
+from nola_providers.ledger.recording import LEDGERS
 
 CONTEXT_SETTINGS = PASS_THROUGH
 
-_NOTHING = """Nothing was recorded: no model answered through record(...).
+_NO_RECORDER = """Nothing was recorded, as no model was wrapped in record(...).
 help: under NOLA_RECORD=1 the config's model must be record(live_model, "nola.replay.jsonl");
       or name a model here, as in `nola record --model ollama:llama3.2`"""
 _CAUTION = "A ledger holds your prompts, values and tool results. Read it before you commit it: nola ledger show"
@@ -38,22 +40,20 @@ def command(program: Program = None, model: ModelOption = None) -> None:
 def _summarize(since: str, pid: int) -> None:
     if os.getpid() != pid:  # A forked child inherits the handler.
         return
+    if not LEDGERS:
+        # Perhaps only children asked. If the config is broken, whoever needed it has said so.
+        with contextlib.suppress(NolaError):
+            config.active_or_none()
     try:
         lines = _added(since)
     except NolaError as error:
         print_error(error)
         return
-    print(printable("\n".join(["", *lines, _CAUTION] if lines else ["", _NOTHING])), file=sys.stderr)
+    ending = _CAUTION if lines else "Nothing was recorded, as no model answered." if LEDGERS else _NO_RECORDER
+    print(printable("\n".join(["", *lines, ending])), file=sys.stderr)
 
 
 def _added(since: str) -> list[str]:
-    from nola_providers.ledger.reading import read
-    from nola_providers.ledger.recording import LEDGERS
-
-    if not LEDGERS:
-        # Only children asked, or nothing did. A broken config was theirs to report.
-        with contextlib.suppress(NolaError):
-            config.active_or_none()
     lines = []
     for path in sorted(filter(os.path.isfile, LEDGERS)):
         # `configure` starts a new run, and run ids sort by time.

@@ -49,7 +49,7 @@ def become(entry: Path, arguments: list[str]) -> dict[str, Any]:
 
 def prepare(path: str, namespace: dict[str, Any]) -> CodeType:
     """Compile the entry, and give `namespace` a script's attributes."""
-    nola = path.lower().endswith(".pyn")
+    nola = not path.lower().endswith(".py")  # A script with no suffix may be either, and Nola reads both.
     if nola:
         from nola_core.compiler.importer import PynLoader
 

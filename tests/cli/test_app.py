@@ -111,3 +111,11 @@ def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
     with pytest.raises(NolaError, match=r"NOLA3036.*No space"):
         write_atomically(write_files(tmp_path, {"a": "old"}) / "a", b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_a_coded_error():
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*NOLA, "--help"], stdout=full, stderr=subprocess.PIPE, env=environment())
+    assert done.returncode == 1
+    assert done.stderr.startswith(b"error NOLA3036")

@@ -32,3 +32,12 @@ def test_a_config_that_does_not_record_is_pointed_out(tmp_path):
     result = nola_process("record", cwd=write_files(tmp_path, files))
     assert "Nothing was recorded" in result.err
     assert "record(" in result.err
+
+
+def test_with_no_key_the_ledger_is_left_as_it_was(tmp_path):
+    nola("create", tmp_path)
+    before = (tmp_path / "nola.replay.jsonl").read_bytes()
+    result = nola_process("record", cwd=tmp_path)
+    assert result.code == 1
+    assert result.err.endswith("Nothing was recorded, as no model answered.\n")
+    assert (tmp_path / "nola.replay.jsonl").read_bytes() == before

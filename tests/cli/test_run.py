@@ -195,3 +195,7 @@ def test_a_broken_config_is_named_but_not_quoted(tmp_path, flags):
     result = nola_process("run", *flags, cwd=write_files(tmp_path, files))
     assert result.err.startswith("nola.config.py:3: error NOLA3003")
     assert "s3cret" not in result.err
+
+
+def test_a_script_with_no_suffix_may_use_the_syntax(tmp_path):
+    assert nola_process("run", "greet", cwd=write_files(tmp_path, {"greet": "print(`hi`)"})) == (0, "hi\n", "")
