@@ -46,6 +46,8 @@ class Profile(NamedTuple):
     """The model reads the schema, and is not only held to it."""
     schema_with_tools: bool = False
     """The model can still call tools in a request that has a schema."""
+    guesses: bool = True
+    """The model may be a small one, which makes up an answer and calls no tool once it has read the answer's type."""
     strict_tools: int = 0
     """How many tools of a request may be strict."""
     shared_limits: bool = False
@@ -71,6 +73,7 @@ _OPENAI = {
     "loose": dialects.OPEN,
     "shows_schema": True,
     "schema_with_tools": True,
+    "guesses": False,
     "strict_tools": MANY,
     "cap": "max_completion_tokens",
     "system_role": "developer",
@@ -88,7 +91,7 @@ _ROWS: list[tuple[str, str, str, dict[str, Any]]] = [
         "chat",
         r"api\.deepseek\.com",
         ".*",
-        {"enforces": "json", "call_fields": (("reasoning_content", ""),), "refused_media": _PDF},
+        {"enforces": "json", "guesses": False, "call_fields": (("reasoning_content", ""),), "refused_media": _PDF},
     ),
     (
         "messages",
@@ -109,11 +112,12 @@ _ROWS: list[tuple[str, str, str, dict[str, Any]]] = [
             "loose": dialects.OPEN,
             "shows_schema": True,
             "schema_with_tools": True,
+            "guesses": False,
             "strict_tools": 20,
             "sampling": False,
         },
     ),
-    ("messages", ".*", ".*claude.*", {"sampling": False}),
+    ("messages", ".*", ".*claude.*", {"sampling": False, "guesses": False}),
     (
         "gemini",
         ".*",
@@ -124,6 +128,7 @@ _ROWS: list[tuple[str, str, str, dict[str, Any]]] = [
             "loose_answers": False,
             "shows_schema": True,
             "schema_with_tools": True,
+            "guesses": False,
             "refused_media": ("image/gif",),
         },
     ),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from nola_core.messages import UserMessage
 from nola_core.model import Request
 from nola_providers.vendors import nodes
 from nola_providers.vendors.dialects import Cost
@@ -48,7 +49,10 @@ class Turn:
             if offered and clash and profile.enforces != "nothing":
                 self.draft = request.correction is None
                 offered = offered if self.draft else ()
-            self._place(request.schema, codec, bool(offered))
+            if offered and clash and profile.guesses and _opens_an_ask(request):
+                self.draft = True  # The type is not even told until the model has had one turn to call a tool.
+            else:
+                self._place(request.schema, codec, bool(offered))
         spent = self.answer.cost if self.answer and profile.shared_limits else _FREE
         self.toolset = toolset(request.tools, codec, profile, spent if request.tools else _FREE)
         self.tools = [TOOLS] if offered else None
@@ -70,3 +74,8 @@ class Turn:
         if not (self.answer and profile.shows_schema):
             told = instruction(schema, wrapped=self.wrapped, after_tools=after_tools)
             self.system = f"{self.system}\n\n{told}" if self.system else told
+
+
+def _opens_an_ask(request: Request) -> bool:
+    last = request.transcript[-1]
+    return isinstance(last, UserMessage) and last.data is not None

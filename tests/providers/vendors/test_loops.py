@@ -1,5 +1,6 @@
 """Tool loops, corrections, params and conversations, on each vendor."""
 
+import itertools
 import json
 from dataclasses import dataclass
 from datetime import date
@@ -53,7 +54,8 @@ def test_each_request_goes_on_from_the_last_so_that_caches_hit(vendor, run_once,
     fake = vendor([Calls(("now", {}))] * 3 + [{"total": 3}])
     run_once(fake.model(), ask("sum up", [shop.now], returns=Report))
     key = next(key for key in ("messages", "input", "contents") if key in fake.bodies[0])
-    for earlier, later in zip(fake.bodies, fake.bodies[1:], strict=False):
+    bodies = fake.bodies[1:] if vendor.func is FakeLocal else fake.bodies  # There the type joins after the first turn.
+    for earlier, later in itertools.pairwise(bodies):
         assert later | {key: later[key][: len(earlier[key])]} == earlier
     assert fake.api != "messages" or fake.bodies[0]["cache_control"] == {"type": "ephemeral"}
 
@@ -76,7 +78,15 @@ def test_a_host_that_would_suppress_calls_gets_the_schema_only_when_the_draft_is
     assert run(fake.model(), ask("sum up", [shop.now], returns=Report)) == Report(3)
     sent = [("tools" in body, "response_format" in body) for body in fake.bodies]
     assert sent == [(True, False), (True, False), (False, True), (False, True)]
-    assert '{"total":integer}' in fake.system(fake.bodies[0])
+    assert ['{"total":integer}' in fake.system(body) for body in fake.bodies] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("structured_outputs", [True, "json", False])
+def test_a_model_that_needs_no_tool_is_told_the_type_at_no_cost_to_its_correction(run_once, shop, structured_outputs):
+    fake = FakeLocal([Say("It is three."), Say('{"total": "3?"}'), {"total": 3}])
+    model = fake.model(structured_outputs=structured_outputs)
+    assert run_once(model, ask("sum up", [shop.now], returns=Report)) == Report(3)
+    assert ["total" in fake.system(body) for body in fake.bodies] == [False, True, True]
 
 
 def test_older_gemini_models_get_the_schema_and_the_tools_apart(run_once, shop):
