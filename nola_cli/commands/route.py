@@ -12,9 +12,8 @@ import typer
 from nola_cli.files import file_error
 from nola_cli.output import note, paint
 from nola_cli.parameters import ModelOption
-from nola_cli.running import project_folder, search_folders
-from nola_cli.vendors import make_model
-from nola_core import NolaError, discovery, install, jsontext, using
+from nola_cli.running import override, project_folder, search_folders
+from nola_core import NolaError, discovery, install, jsontext
 from nola_core.diagnostic import printable
 
 if TYPE_CHECKING:
@@ -49,27 +48,25 @@ def command(
     anchor = tools or Path("tools")
     discovery.search_from(*search_folders(anchor))
     discovery.load_env(project_folder(anchor))
-    with contextlib.ExitStack() as stack:
-        if model:
-            live = make_model(model)
-            stack.enter_context(using(model=live, force_model=live, all_threads=True))
-        # What the user's code prints must not land in the JSON.
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            examples = []
-            if tools:
-                entries = _load(tools, execute)
-            else:
-                from nola_router.fixtures import ecommerce
+    if model:
+        override.use_model(model, *search_folders(anchor))
+    # What the user's code prints must not land in the JSON.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        examples = []
+        if tools:
+            entries = _load(tools, execute)
+        else:
+            from nola_router.fixtures import ecommerce
 
-                note("No --tools, so these are the sample shop's.")
-                entries, system = ecommerce.TOOLS, system or ecommerce.SYSTEM
-                examples = [sample.query for sample in ecommerce.SAMPLE_QUERIES[2::8]]
-            router = Router(entries, top_k=top_k, system=system, execute=execute)
-            if not router.tools:
-                raise NolaError("NOLA3038", "the file holds no tools", hint="add one", path=str(tools))
-            if query is None:
-                return _serve(router, port, examples)
-            result = router.handle(query).as_data()
+            note("No --tools, so these are the sample shop's.")
+            entries, system = ecommerce.TOOLS, system or ecommerce.SYSTEM
+            examples = [sample.query for sample in ecommerce.SAMPLE_QUERIES[2::8]]
+        router = Router(entries, top_k=top_k, system=system, execute=execute)
+        if not router.tools:
+            raise NolaError("NOLA3038", "the file holds no tools", hint="add one", path=str(tools))
+        if query is None:
+            return _serve(router, port, examples)
+        result = router.handle(query).as_data()
     print(_json(result) if as_json else printable(_report(result)))
     if not result["calls"] or any(call["error"] for call in result["calls"]):
         raise typer.Exit(1)

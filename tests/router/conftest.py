@@ -5,12 +5,6 @@ import pytest
 from tests.support.workshop import Workshop
 
 
-@pytest.fixture(autouse=True)
-def no_extras(clean_slate, monkeypatch):
-    monkeypatch.setenv("NOLA_EMBED", "0")
-    monkeypatch.setenv("NOLA_NEEDLE", "0")
-
-
 @pytest.fixture
 def shop():
     return Workshop()
