@@ -52,16 +52,6 @@ class Recording(NamedTuple):
         return [jsontext.loads(line.decode("utf-8")) for line in self.text.split(b"\n") if line.strip()]
 
 
-class Summary(NamedTuple):
-    """What one run added to a ledger."""
-
-    asks: int
-    requests: int
-    unfinished: int
-    """How many of the asks no attempt finished. They replace nothing."""
-    models: tuple[str, ...]
-
-
 def _refuse(error: NolaError) -> NoReturn:
     raise error
 
@@ -129,17 +119,6 @@ def diagnose(path: str | os.PathLike[str]) -> list[Diagnostic]:
     except NolaError as error:
         found.append(error.diagnostic)
     return found
-
-
-def summarize(path: str | os.PathLike[str], run: str) -> Summary:
-    """What `run` recorded in a ledger. A file that does not exist holds nothing."""
-    finished: dict[str, bool] = {}
-    models: list[str] = []
-    for recording, entries in read(path) if os.path.exists(path) else ():
-        if recording.run == run:
-            finished[recording.ask] = finished.get(recording.ask, False) or recording.finished
-            models += [entry["model"] for entry in entries]
-    return Summary(len(finished), len(models), len(finished) - sum(finished.values()), tuple(dict.fromkeys(models)))
 
 
 def is_torn(line: bytes) -> bool:

@@ -21,7 +21,7 @@ from nola_providers.ledger.entries import request_after, response_of
 from nola_providers.ledger.picking import Trail
 from nola_providers.ledger.reading import VERSION
 from nola_providers.ledger.writing import append, prepare
-from nola_providers.wrapping import Wrapper, misuse
+from nola_providers.wrapping import Wrapper, identity, misuse
 
 LEDGERS: set[Path] = set()
 """Every path that this process has given to `record` or `cached`."""
@@ -38,13 +38,6 @@ def ledger_path(maker: str, path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise misuse(f"{maker} was given a {type(path).__name__} as its path", 'pass one such as "nola.replay.jsonl"')
     return relative_to_config(path)
-
-
-def identity(model: Model) -> str:
-    """What `cached` tells models apart by."""
-    while isinstance(model, Wrapper):
-        model = model.model
-    return str(getattr(model, "identity", model.name)) if isinstance(model, Provider) else model.name
 
 
 class Recorder(Wrapper):

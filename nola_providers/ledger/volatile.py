@@ -16,7 +16,8 @@ _UNMASKED = ("type", "tools", "params", "calls")
 
 def compiled(volatile: str | re.Pattern[str] | Iterable[str | re.Pattern[str]]) -> Patterns:
     try:
-        patterns = tuple(map(re.compile, [volatile] if isinstance(volatile, str | re.Pattern) else volatile))
+        given = [volatile] if isinstance(volatile, str | re.Pattern) else volatile
+        patterns = tuple(re.compile(pattern) for pattern in given)
         for pattern in patterns:
             pattern.search("")
     except (re.error, TypeError) as error:

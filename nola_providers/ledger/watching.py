@@ -17,6 +17,12 @@ _INDEXES_KEPT = 32
 class Index:
     """Reads only what was appended since it last looked. Hold `lock` while using one."""
 
+    _offset: int
+    """Where to read on from: the end of the last recording that has ended."""
+    _line: int
+    _last: bytes
+    """What stood just before `_offset`. If that has changed, the file was rewritten."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lock = threading.Lock()
