@@ -29,10 +29,11 @@ class Budget:
         self.tokens = self.requests = 0
         self._in_flight = 0
         self._dearest: int | None = None
+        self._lent = False
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None, "_in_flight": 0}
+        return {**vars(self), "_lock": None, "_in_flight": 0, "_lent": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -50,6 +51,8 @@ class Budget:
                         f"the budget is spent: {spent} of {cap} {unit}",
                         hint=f"raise it with .with_budget({unit}=...), or ask for less",
                     )
+            if self._lent:
+                return False
             if self.max_tokens is not None and self._in_flight:
                 expected = self.max_tokens if self._dearest is None else self._in_flight * self._dearest
                 if self.tokens + expected >= self.max_tokens:
@@ -67,21 +70,39 @@ class Budget:
                 self.tokens += cost
                 self._dearest = max(cost, self._dearest or 0)
 
-    def charge(self, tokens: int, requests: int) -> None:
-        """Count what a copy of this budget spent in another process."""
+    def lend(self) -> bool:
+        """Leave all that remains to a copy in a worker, until `take_back`, or say that the worker must wait."""
+        with self._lock:
+            if self._lent or self._in_flight:
+                return False
+            self._lent = True
+            return True
+
+    def take_back(self, tokens: int = 0, requests: int = 0) -> None:
         with self._lock:
             self.tokens += tokens
             self.requests += requests
+            self._lent = False
 
 
 async def admit(budgets: Sequence[Budget], io: IO) -> None:
-    """Reserve a request in all the budgets, or in none."""
+    await _hold_all(budgets, Budget.reserve, lambda budget: budget.release(None, sent=False), io)
+
+
+async def lend(budgets: Sequence[Budget], io: IO) -> None:
+    await _hold_all(budgets, Budget.lend, Budget.take_back, io)
+
+
+async def _hold_all(
+    budgets: Sequence[Budget], hold: Callable[[Budget], bool], undo: Callable[[Budget], None], io: IO
+) -> None:
+    """Wait until all the budgets can be held, holding none meanwhile."""
     pause = 0.001
     while True:
         held = []
         try:
             for budget in budgets:
-                if not budget.reserve():
+                if not hold(budget):
                     break
                 held.append(budget)
             else:
@@ -89,7 +110,7 @@ async def admit(budgets: Sequence[Budget], io: IO) -> None:
                 return
         finally:
             for budget in held:
-                budget.release(None, sent=False)
+                undo(budget)
         await io.sleep(pause)
         pause = min(pause * 2, 0.1)
 

@@ -1,59 +1,36 @@
 """Running a gather on a `concurrent.futures.Executor`, in chunks. The executor does all the scheduling.
 
-A chunk carries what its worker cannot know: the `using` and `configure` keys, the frame and the run. Results and
-receipts come back. Observers stay here, and see each ask start and end when its receipt arrives.
+This is the caller's side, and `worker.py` the other. Observers stay here, and see each ask start and end when its
+receipt arrives. `limit` is shared out over the chunks in flight, each of which has a lane.
 """
 
 from __future__ import annotations
 
 import contextlib
 import contextvars
-import copy
-import itertools
+import functools
 import math
 import os
 import sys
+import time
 from collections.abc import AsyncGenerator, Iterator
-from concurrent.futures import Executor, Future
-from dataclasses import dataclass
-from pathlib import Path
+from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
-from nola_core import config, discovery, runs
-from nola_core.batch import run_all, stops_all
-from nola_core.drivers import BLOCKING, IO, Done, drive
+from nola_core import config, discovery, guards, runs
+from nola_core.drivers import IO, Done, Group
 from nola_core.errors import NolaError
 from nola_core.frames import Frame
-from nola_core.intent import require
-from nola_core.receipts import Event, Receipt, next_id, notify
+from nola_core.intent import Intent, require
+from nola_core.parcels import unpack
+from nola_core.receipts import Event, next_id, notify
 from nola_core.scopes import module_scope
+from nola_core.worker import Chunk, Job, Returned, run_chunk
 
-
-@dataclass
-class _Job:
-    """What all the chunks of one gather share."""
-
-    id: str
-    run: str
-    layers: list[dict[str, Any]]
-    config_file: Path | None
-    frame: Frame
-    limit: int
-    return_exceptions: bool
-    wants_receipts: bool
-
-
-@dataclass
-class _Chunk:
-    job: _Job
-    items: list[tuple[int, Any]]
-
-
-@dataclass
-class _Returned:
-    outcomes: list[tuple[int, Any, BaseException | None]]
-    receipts: list[Receipt]
-    spent: list[tuple[int, int]]
+# A chunk is some rounds of its lane's share of `limit`. Long ones spread the cost of sending them and of their last,
+# slow ask. But none can be called back, so they also bound what goes on after a failure or Ctrl-C.
+_MOST_ROUNDS = 16
+_CHUNK_SECONDS = 10
 
 
 async def run_on(
@@ -65,50 +42,91 @@ async def run_on(
     context: contextvars.Context,
     io: IO,
 ) -> AsyncGenerator[Done, None]:
+    require(
+        isinstance(executor, Executor), "executor", "a concurrent.futures.Executor; for Dask, client.get_executor()"
+    )
     require(frame.history is None, "executor", "no conversation, as workers cannot add to one")
     layer = context.run(config.current_layer)
     observers = layer.config().observers
-    # `limit` is shared out over the chunks in flight. A budget can be kept exactly only by one worker at a time.
-    lanes = 1 if frame.budgets else min(limit, getattr(executor, "_max_workers", None) or math.isqrt(limit))
-    main_scope = module_scope(vars(sys.modules["__main__"]), frame)
-    job = _Job(
+    # A budget can be kept exactly only by one worker at a time.
+    lanes = 1 if frame.budgets else min(limit, _slots(executor) or math.isqrt(limit))
+    job = Job(
         id=os.urandom(8).hex(),
         run=runs.run_id(),
         layers=[{**keys, "observers": ()} for keys in layer.all_keys()],
         config_file=discovery.find_config(),
-        frame=frame._replace(main_scope=main_scope, parent=None),
+        frame=frame._replace(main_scope=module_scope(vars(sys.modules["__main__"]), frame), parent=None),
         limit=limit // lanes,
         return_exceptions=return_exceptions,
         wants_receipts=bool(layer.collectors or observers),
     )
-    # Chunks start small, so that a short job reaches every worker, and grow to spread the cost of sending them.
-    sizes = (job.limit * min(1 + sent // lanes, 16) for sent in itertools.count())
-    futures: set[Future[_Returned]] = set()
+    rounds = 1  # At first, so that a short job reaches every worker.
+    sent: dict[Future[Returned], tuple[int, float]] = {}
     with io.group() as group:
         try:
             while True:
-                while len(futures) < lanes and (chunk := list(itertools.islice(items, next(sizes)))):
-                    with _blaming_the_executor():
-                        futures.add(future := executor.submit(_run_chunk, _Chunk(job, chunk)))
-                    future.add_done_callback(lambda future: group.post(Done(future)))
-                if not futures:
+                while len(sent) < lanes:
+                    chunk = []
+                    for index, item in items:
+                        if not isinstance(item, Intent):
+                            yield Done(index, item)
+                            continue
+                        chunk.append((index, item))
+                        if len(chunk) == job.limit * rounds:
+                            break
+                    if not chunk:
+                        break
+                    sent[await _submit(executor, Chunk(job, chunk), group, io)] = len(chunk), time.monotonic()
+                if not sent:
                     return
-                futures.remove(future := (await group.next()).key)
+                future, ended = (done := await group.next()).key, done.value
+                size, started = sent.pop(future)
+                each_round = max(ended - started, 0.001) / math.ceil(size / job.limit)
+                rounds = max(1, min(rounds + 1, _MOST_ROUNDS, int(_CHUNK_SECONDS / each_round)))
                 with _blaming_the_executor():
-                    returned = future.result()
-                for budget, spent in zip(frame.budgets, returned.spent, strict=False):
-                    budget.charge(*spent)
-                for receipt in returned.receipts:
+                    outcomes, arrived = unpack(future.result().parcel)
+                for receipt in arrived:
                     for receipts in layer.collectors:
                         receipts.append(receipt)
-                    started = Event("ask_start", next_id(), frame.parent, receipt=receipt)
-                    notify(observers, started)
-                    notify(observers, started._replace(kind="ask_end", value=receipt.value, error=receipt.error))
-                for outcome in returned.outcomes:
-                    yield Done(*outcome)
+                    start = Event("ask_start", next_id(), frame.parent, receipt=receipt)
+                    notify(observers, start)
+                    notify(observers, start._replace(kind="ask_end", value=receipt.value, error=receipt.error))
+                for outcome in outcomes:
+                    yield outcome
+                if len(outcomes) < size:  # The worker stopped at this error, even if only a stand-in for it came.
+                    outcomes[-1].result()
         finally:
-            for future in futures:
+            for future in sent:
                 future.cancel()
+
+
+def _slots(executor: Any) -> int | None:
+    """How many chunks it can run at once. `Executor` has no public way to tell."""
+    if hasattr(client := getattr(executor, "_client", None), "scheduler_info"):  # Dask
+        return client.scheduler_info().get("total_threads")  # type: ignore[union-attr, no-any-return]
+    return getattr(executor, "_max_workers", None)
+
+
+async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Future[Returned]:
+    budgets = chunk.job.frame.budgets
+    await guards.lend(budgets, io)
+    try:
+        with _blaming_the_executor():
+            future = executor.submit(run_chunk, chunk)
+    except BaseException:
+        for budget in budgets:
+            budget.take_back()
+        raise
+    future.add_done_callback(functools.partial(_settle, budgets, group))
+    return future
+
+
+def _settle(budgets: tuple[guards.Budget, ...], group: Group, future: Future[Returned]) -> None:
+    """This runs also when the gather has stopped waiting, since other asks may be waiting for its budgets."""
+    lost = future.cancelled() or future.exception() is not None
+    for number, budget in enumerate(budgets):
+        budget.take_back(*(() if lost else future.result().spent[number]))
+    group.post(Done(future, time.monotonic()))
 
 
 @contextlib.contextmanager
@@ -119,43 +137,8 @@ def _blaming_the_executor() -> Iterator[None]:
         raise NolaError(
             "NOLA3035",
             f"the executor could not run a chunk of this gather: {type(error).__name__}: {error}",
-            hint="workers must stay alive, and intents, models and results must pickle: define them at module level",
+            hint='start workers under `if __name__ == "__main__":`. If one died, run the job again on a new pool: '
+            "with cached(...) it goes on where it stopped"
+            if isinstance(error, BrokenExecutor)
+            else "intents, their tools and approvers, and models must pickle: define functions and types at module level",
         ) from error
-
-
-_layers: dict[str, config.Layer] = {}
-
-
-def _run_chunk(chunk: _Chunk) -> _Returned:
-    """In the worker. Its models last from chunk to chunk, so that a ledger is opened once."""
-    job = chunk.job
-    os.environ[runs.VARIABLE] = job.run
-    if job.config_file is not None and job.config_file.exists():
-        discovery.search_from(job.config_file.parent)
-    parent = _layers.get(job.id)
-    if parent is None:
-        for keys in job.layers:
-            parent = config.Layer(keys, parent)
-            parent.collectors = ()
-        assert parent is not None
-        _layers.clear()
-        _layers[job.id] = parent
-    layer = config.Layer({}, parent)
-    layer.session = parent.session
-    budgets = tuple(map(copy.copy, job.frame.budgets))
-    outcomes = []
-
-    async def run() -> None:
-        frame = job.frame._replace(budgets=budgets)
-        ends = run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
-        async with contextlib.aclosing(ends):
-            async for done in ends:
-                outcomes.append((done.key, done.value, done.error))
-                if stops_all(done.error, job.return_exceptions):
-                    return
-
-    before = [(budget.tokens, budget.requests) for budget in budgets]
-    with config.inside(layer) as receipts:
-        drive(run())
-    spent = [(b.tokens - tokens, b.requests - requests) for b, (tokens, requests) in zip(budgets, before, strict=True)]
-    return _Returned(outcomes, receipts[:] if job.wants_receipts else [], spent)
