@@ -1,0 +1,59 @@
+"""Show ty each call intent as the call that it will make.
+
+Of `call(book, slot("fault", int))` ty can say only that no overload matches. So the mirror has
+`call([book(slot("fault", int))].pop)`, which has the same type, and there ty names the argument and what was expected.
+"""
+
+import ast
+
+from nola_cli.check.names import Names
+from nola_core.compiler.positions import Lines, PositionMap, Segment
+
+# The made text's span to replace, the code to put there, and the source span that this stands for.
+Edit = tuple[int, int, str, int, int]
+
+
+def span_of(node: ast.expr | ast.stmt | ast.arg, lines: Lines) -> tuple[int, int]:
+    """A node's offsets in the text that it was parsed from."""
+    end_line, end_column = node.end_lineno or node.lineno, node.end_col_offset or 0
+    start = lines.starts[node.lineno - 1] + lines.to_characters(node.lineno, node.col_offset)
+    return start, lines.starts[end_line - 1] + lines.to_characters(end_line, end_column)
+
+
+def with_direct_calls(lowered: PositionMap, names: Names) -> PositionMap:
+    edits: list[Edit] = []
+    text = lowered.text
+    for call, scope in names.calls:
+        if names.api(call.func, scope) != "call" or not call.args:
+            continue
+        if not isinstance(call.args[0], ast.Name | ast.Attribute | ast.Subscript):
+            continue
+        (start, end), (first, last) = span_of(call, lowered.text_lines), span_of(call.args[0], lowered.text_lines)
+        after = end - len(text[last:end].lstrip())
+        whole = lowered.source_offset(start), lowered.source_offset(end, end=True)
+        callee = lowered.source_offset(first), lowered.source_offset(last, end=True)
+        if text[after] == "," or after == end - 1:  # else the callee is in parentheses, or has a comment after it
+            edits.append((first, first, "[", *callee))
+            edits.append((after, after + (text[after] == ","), "(", *callee))
+            edits.append((end, end, "].pop)", *whole))
+    return _edited(lowered, sorted(edits, reverse=True)) if edits else lowered
+
+
+def _edited(positions: PositionMap, edits: list[Edit]) -> PositionMap:
+    """`edits` has the first one last."""
+    segments: list[Segment] = []
+    done = 0
+
+    for (code, start, end, is_copy), at in zip(positions.segments, positions.starts, strict=True):
+        limit = at + len(code)
+        while True:
+            stop = min(edits[-1][0], limit) if edits else limit
+            if stop > done:
+                span = (start + done - at, start + stop - at) if is_copy else (start, end)
+                segments.append((code[done - at : stop - at], *span, is_copy))
+                done = stop
+            if not edits or edits[-1][0] > limit:
+                break
+            _, done, new, first, last = edits.pop()
+            segments.append((new, first, last, False))
+    return PositionMap(positions.source, segments)

@@ -1,0 +1,201 @@
+"""Follow symbols from file to file, for the rules that need it: what is a tool, and what is an intent."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from nola_cli.check.rules import CODES, Subject
+from nola_cli.check.symbols import Symbol
+from nola_cli.check.workspace import Workspace
+from nola_cli.output import short_path
+from nola_core.diagnostic import Diagnostic
+
+_DEEPEST = 100
+_BUILDERS = ("nola_core.ask", "nola_core.call", "nola_core.gather")
+_INTENT, _INTENT_METHOD = "<intent>", "<intent method>"
+
+
+class Function(NamedTuple):
+    path: str
+    name: str
+    line: int  # and column: in the lowered text
+    column: int
+    parameters: list[Any]
+    binding: str
+    gives_intent: bool
+
+    def less(self, positions: int, keywords: list[str]) -> "Function":
+        """Without the parameters that an object or a partial fills."""
+        bound = [name for name, kind, _ in self.parameters[:positions] if kind == "position"] + keywords
+        return self._replace(parameters=[each for each in self.parameters if each[0] not in bound], binding="static")
+
+
+class _Class(NamedTuple):
+    path: str
+    name: str
+    members: dict[str, Symbol]
+    bases: list[Symbol]
+    is_instance: bool = False
+
+
+class _Import(NamedTuple):
+    importer: str
+    name: str
+    level: int
+
+
+# A str is the dotted name of something in nola_core or functools, or an intent.
+Value = Function | _Class | _Import | list[Any] | str | None
+
+
+class Links:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._values: dict[tuple[str, int], Value] = {}
+        self._depth = 0
+        self._module = lru_cache(16)(workspace.module)
+
+    def findings(self, path: str) -> list[Diagnostic]:
+        """All of Nola's own findings in one file."""
+        facts = self._workspace.facts[path]
+        findings = [Diagnostic(*fields) for fields in facts["findings"]]
+        for subject, symbol, start, end in facts["questions"]:
+            for message, hint, detail in self._complaints(subject, self._value(path, symbol), path.endswith(".pyn")):
+                module = self._module(path)
+                finding = module.finding(start, end, CODES[subject], message, hint=hint, detail=detail)
+                if not module.echoes_fault(finding) and not module.is_silenced(finding.code, finding.line):
+                    findings.append(finding)
+        return findings
+
+    def tools_at(self, path: str, offset: int) -> list[Function]:
+        """What the entry of a tool list at this offset of the source offers."""
+        for subject, symbol, start, end in self._workspace.facts[path]["questions"]:
+            if subject == "tool" and start <= offset < end:
+                return [tool for tool in self._tools(self._value(path, symbol), set()) if isinstance(tool, Function)]
+        return []
+
+    def _complaints(self, subject: Subject, value: Value, is_pyn: bool) -> Iterator[tuple[str, str, str]]:
+        how = "put `ask` before it" if is_pyn else "add .run(), or await it"
+        if subject == "dropped" and value == _INTENT:
+            detail = "Building an intent runs nothing, and its methods return a changed copy."
+            yield "this intent is built and then dropped", f"to run it, {how}; to run it later, give it a name", detail
+        elif subject == "value" and value == _INTENT:
+            yield "this value is an intent that has not been run", "run it first, and pass its answer here", ""
+        elif subject == "tool":
+            for tool in self._tools(value, set()):
+                if isinstance(tool, Function):
+                    yield from self._unfit(tool)
+                else:
+                    hint = f"list an object of it, as in {tool.name}(), or its functions"
+                    yield f"`{tool.name}` is a class, which offers no tools", hint, ""
+
+    def _unfit(self, tool: Function) -> Iterator[tuple[str, str, str]]:
+        for name, kind, is_annotated in tool.parameters:
+            if kind == "*" or not is_annotated:
+                line = self._module(tool.path).lowered.to_source(tool.line, tool.column + 1).line
+                where = f"The model learns a tool from its signature, at {short_path(tool.path)}:{line}."
+                subject = f"the parameter `{name}` of the tool `{tool.name}`"
+                if kind == "*":
+                    hint = f"take a list in its place, as in `{name}: list[str]`"
+                    yield f"{subject} is `*{name}`, which a model cannot fill", hint, where
+                else:
+                    hint = f"annotate it, as in `{name}: str`, or bind it with functools.partial"
+                    yield f"{subject} has no type", hint, where
+
+    def _tools(self, value: Value, seen: set[object], is_entry: bool = True) -> Iterator[Function | _Class]:
+        if isinstance(value, Function):
+            yield value
+        elif isinstance(value, list) and id(value) not in seen:
+            seen.add(id(value))
+            for item in value:
+                yield from self._tools(item, seen, is_entry)
+        elif isinstance(value, _Class) and not value.is_instance:
+            yield from [value] if is_entry else []
+        elif isinstance(value, _Class | _Import):
+            if isinstance(value, _Class):
+                names = ["__call__"] if "__call__" in value.members else [n for n in value.members if n[0] != "_"]
+            else:
+                path = self._workspace.resolve(*value)
+                names = [n for n in self._workspace.facts[path]["offered"] if n[:1] != "_"] if path else []
+            yield from (found for name in names if isinstance(found := self._attribute(value, name), Function))
+
+    def _value(self, path: str, symbol: Symbol) -> Value:
+        if symbol is None or self._depth > _DEEPEST:
+            return None
+        if (path, symbol) not in self._values:
+            self._values[path, symbol] = None  # for an import cycle
+            self._depth += 1
+            self._values[path, symbol] = self._evaluate(path, self._workspace.facts[path]["table"][symbol])
+            self._depth -= 1
+        return self._values[path, symbol]
+
+    def _evaluate(self, path: str, entry: list[Any]) -> Value:
+        match entry:
+            case ["import", str(name), level]:
+                is_known = not level and name.partition(".")[0] in ("nola_core", "functools")
+                return name if is_known else _Import(path, name, level)
+            case ["attribute", of, name]:
+                return self._attribute(self._value(path, of), name)
+            case ["starred", name]:
+                return self._starred(path, name)
+            case ["call", of, first, positions, keywords]:
+                return self._call(self._value(path, of), self._value(path, first), positions, keywords)
+            case ["instance", of]:
+                kind = self._value(path, of)
+                if isinstance(kind, _Class):
+                    return kind._replace(is_instance=True)
+                return _INTENT if kind == "nola_core.Intent" else None
+            case ["group", symbols]:
+                return [self._value(path, symbol) for symbol in symbols]
+            case ["class", *fields]:
+                return _Class(path, *fields)
+            case ["function", *fields]:
+                return Function(path, *fields)
+        return None
+
+    def _call(self, callee: Value, first: Value, positions: int, keywords: list[str]) -> Value:
+        if isinstance(callee, _Class):
+            return None if callee.is_instance else callee._replace(is_instance=True)
+        if callee in (*_BUILDERS, _INTENT_METHOD) or (isinstance(callee, Function) and callee.gives_intent):
+            return _INTENT
+        if isinstance(first, Function) and callee == "functools.partial":
+            return first.less(positions, keywords)
+        if isinstance(first, Function) and callee == "nola_core.infer":
+            return first._replace(gives_intent=True)
+        return first if callee == "nola_core.members" else None
+
+    def _attribute(self, owner: Value, name: str) -> Value:
+        if owner == _INTENT:
+            return _INTENT_METHOD if name.startswith("with_") or name == "detached" else None
+        if isinstance(owner, str):
+            return f"{owner}.{name}"
+        if isinstance(owner, _Class):
+            return self._member(owner, name)
+        if not isinstance(owner, _Import):
+            return None
+        inner = owner._replace(name=f"{owner.name}.{name}".lstrip("."))
+        if path := self._workspace.resolve(*owner):
+            exports = self._workspace.facts[path]["exports"]
+            found = self._value(path, exports[name]) if name in exports else self._starred(path, name)
+            if found is not None or not self._workspace.resolve(*inner):
+                return found
+        return inner
+
+    def _member(self, owner: _Class, name: str) -> Value:
+        holder: Value = owner
+        for _ in range(_DEEPEST):
+            if not isinstance(holder, _Class) or name in holder.members or len(holder.bases) != 1:
+                break
+            holder = self._value(holder.path, holder.bases[0])
+        found = self._value(holder.path, holder.members.get(name)) if isinstance(holder, _Class) else None
+        if isinstance(found, Function) and (found.binding == "class" or (owner.is_instance and not found.binding)):
+            return found.less(1, [])
+        return found
+
+    def _starred(self, path: str, name: str) -> Value:
+        for module, level in reversed(self._workspace.facts[path]["stars"]):
+            if (source := self._workspace.resolve(path, module, level)) and not name.startswith("_"):
+                exports = self._workspace.facts[source]["exports"]
+                if name in exports:
+                    return self._value(source, exports[name])
+        return None

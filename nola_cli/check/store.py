@@ -1,0 +1,75 @@
+"""`.nola/check/`: the mirror and the cached facts, held by one run at a time. Losing it costs only time."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+import nola_core
+from nola_cli.check.module import Facts
+from nola_cli.files import write_atomically
+from nola_core.errors import NolaError
+
+
+class Store:
+    def __init__(self, folder: Path, is_kept: bool) -> None:
+        self.folder, self._is_kept, self._file = folder, is_kept, folder / "facts.json"
+        self._version = _version(folder)
+        self._saved: dict[str, Facts] = {}
+        with contextlib.suppress(OSError):
+            seal, _, body = self._file.read_bytes().partition(b"\n")
+            if seal == self._seal(body):
+                self._saved = json.loads(body)
+        self.facts = dict(self._saved)
+
+    def save(self, facts: dict[str, Facts]) -> None:
+        if self._is_kept and any(self._saved.get(path) is not found for path, found in facts.items()):
+            kept = {path: found for path, found in facts.items() if os.path.exists(path)}
+            body = json.dumps(kept, separators=(",", ":")).encode("ascii")
+            with contextlib.suppress(NolaError):
+                write_atomically(self._file, self._seal(body) + b"\n" + body, sync=False)
+
+    def _seal(self, body: bytes) -> bytes:
+        """A cache is good for one Nola, Python and folder, and only while its own bytes are whole."""
+        return hashlib.sha256(self._version + body).hexdigest().encode("ascii")
+
+
+@contextlib.contextmanager
+def open_store(root: Path) -> Iterator[Store]:
+    """In a project that cannot be written to, it is a temporary folder."""
+    folder = root.resolve() / ".nola" / "check"
+    with contextlib.ExitStack() as stack:
+        try:
+            _prepare(folder)
+            stack.enter_context(FileLock(folder / "lock"))
+        except OSError:
+            store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nola-"))).resolve(), False)
+        else:
+            store = Store(folder, True)
+        yield store
+
+
+def _prepare(folder: Path) -> None:
+    ignore = folder.parent / ".gitignore"
+    # Whatever else is in the mirror gets deleted, so it must not be a link to somewhere that matters.
+    if any(os.path.realpath(path) != str(path) for path in (folder / "mirror", folder / "facts.json", ignore)):
+        raise OSError("a link")
+    folder.parent.mkdir(mode=0o700, exist_ok=True)
+    if not ignore.exists():
+        ignore.write_text("*\n", encoding="utf-8")
+    (folder / "mirror").mkdir(parents=True, exist_ok=True)
+    if not os.access(folder / "mirror", os.W_OK):
+        raise PermissionError(folder)
+
+
+def _version(folder: Path) -> bytes:
+    homes = Path(__file__).parent, Path(nola_core.__file__).parent / "compiler"
+    files = sorted((str(file), file.stat()) for home in homes for file in home.rglob("*.py"))
+    stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
+    return ascii((sys.version, str(folder), stamps)).encode("ascii")

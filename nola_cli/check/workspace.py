@@ -1,0 +1,115 @@
+"""The files to check and all that they import from the project, as they are at one moment.
+
+Imports are followed on disk, so a generated module that git ignores is still found, and checking one file of a large
+project reads only what that file needs.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+
+from nola_cli.check.module import Facts, Module
+from nola_cli.check.settings import Settings
+from nola_cli.files import file_error
+from nola_core.compiler.sources import MAX_SIZE
+
+SOURCES = (".py", ".pyn", ".pyi")  # in the order that an import prefers them
+
+
+class Workspace:
+    def __init__(self, settings: Settings, known: dict[str, Facts], buffers: Mapping[str, Module] = {}) -> None:
+        """`known` holds facts from before, and gets the new ones. `buffers` stand in for the files on disk."""
+        self.settings, self.known, self._buffers = settings, known, buffers
+        self.facts: dict[str, Facts] = {}
+        self._root = str(settings.root)
+        self._contents: dict[str, bytes] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._lookups: dict[tuple[str, str, int], tuple[str | None, list[str]]] = {}
+        self._lines: dict[str, list[str]] = {}
+
+    def load(self, paths: Iterable[str]) -> None:
+        pending, seen = list(paths), set[object]()
+        for path in pending:
+            if path in self.facts:
+                continue
+            facts = self.facts[path] = self._facts(path)
+            folder = os.path.dirname(path)
+            for above in self._line(folder):
+                if above not in seen:
+                    seen.add(above)
+                    pending += self._files(above, "__init__") + self._files(above, "conftest")
+            for name, level in facts["imports"]:
+                if (key := (folder, name, level)) not in seen:
+                    seen.add(key)
+                    pending += self._look_up(*key)[1]
+
+    def module(self, path: str) -> Module:
+        """With its tree and position map, which are too large to keep for every file."""
+        return self._buffers.get(path) or Module(path, self._contents[path])
+
+    def resolve(self, importer: str, name: str, level: int) -> str | None:
+        """The project's file that an import names."""
+        found = self._look_up(os.path.dirname(importer), name, level)[0]
+        return found if found in self.facts else None
+
+    def exists(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return name in self._listing(folder)
+
+    def _facts(self, path: str) -> Facts:
+        if path in self._buffers:
+            return self._buffers[path].facts
+        try:
+            with open(path, "rb") as file:
+                size = min(os.fstat(file.fileno()).st_size, MAX_SIZE)
+                content = self._contents[path] = file.read(size + 1)
+        except OSError as error:
+            raise file_error("read", path, error) from None
+        digest = hashlib.sha256(content).hexdigest()
+        if path not in self.known or self.known[path]["digest"] != digest:
+            self.known[path] = {**Module(path, content).facts, "digest": digest}
+        return self.known[path]
+
+    def _look_up(self, folder: str, name: str, level: int) -> tuple[str | None, list[str]]:
+        """The file that Python would most likely load, and every file that it or ty might."""
+        key = folder, name, level
+        if key not in self._lookups:
+            line = self._line(folder)
+            if level:
+                bases = line[level - 1 : level]
+            else:  # A script or a test finds the modules beside it.
+                loose = [above for above in line if not self._files(above, "__init__")]
+                bases = [*([folder] if folder in loose else []), *self.settings.search_paths, *loose]
+            best, files = None, list[str]()
+            for base in bases:
+                found = self._files(base, "__init__") if level else []
+                for part in name.split(".") if name else ():
+                    found = self._files(base, part)
+                    if part in self._listing(base):
+                        found = self._files(os.path.join(base, part), "__init__") + found
+                    elif not found:
+                        break
+                    base = os.path.join(base, part)
+                    files += found
+                best = best or (found[0] if found else None)
+            self._lookups[key] = best, files
+        return self._lookups[key]
+
+    def _line(self, folder: str) -> list[str]:
+        """This folder and those above it, as far as the root."""
+        if folder not in self._lines:
+            self._lines[folder] = [folder, *(self._line(os.path.dirname(folder)) if folder != self._root else ())]
+        return self._lines[folder]
+
+    def _files(self, folder: str, stem: str) -> list[str]:
+        names = self._listing(folder)
+        paths = [os.path.join(folder, stem + suffix) for suffix in SOURCES if stem + suffix in names]
+        return [path for path in paths if os.path.isfile(path)]
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except OSError:
+                self._listings[folder] = frozenset()
+        return self._listings[folder]

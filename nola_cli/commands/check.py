@@ -1,0 +1,26 @@
+from typing import Annotated, Literal
+
+import typer
+
+from nola_cli.check import check
+from nola_cli.check.formats import FORMATS
+from nola_cli.output import note
+
+
+def command(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATHS]...", show_default=False, help="Files and folders (by default, this folder)."),
+    ] = None,
+    format: Annotated[Literal["text", "json", "github"], typer.Option(help="How to print the findings.")] = "text",
+) -> None:
+    """Find mistakes in asks, tools, types and ledgers. It never runs the project's code.
+
+    It exits 1 if it finds an error, and 0 if it finds only warnings.
+    """
+    report = check(paths or ["."])
+    if not report.files:
+        note("There is no .pyn, .py or .replay.jsonl file to check here.")
+    FORMATS[format](report)
+    if any(finding.severity == "error" for finding in report.findings):
+        raise typer.Exit(1)

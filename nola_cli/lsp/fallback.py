@@ -1,0 +1,16 @@
+"""What the editor goes on with when the compiler fails: the lowering from before, with the edit copied into it."""
+
+from os.path import commonprefix
+
+from nola_core.compiler.positions import PositionMap
+
+
+def carried_over(old: PositionMap, source: str) -> PositionMap:
+    """A map for `source`. An edit to plain Python shows in its text, and one to a Nola form does not."""
+    same, growth = len(commonprefix([old.source, source])), len(source) - len(old.source)
+
+    def moved(offset: int) -> int:
+        return offset if offset < same or not offset else max(offset + growth, same)
+
+    spans = [(code, moved(start), moved(end), is_copy) for code, start, end, is_copy in old.segments]
+    return PositionMap(source, [(source[a:b] if is_copy else code, a, b, is_copy) for code, a, b, is_copy in spans])
