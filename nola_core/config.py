@@ -196,9 +196,14 @@ def active() -> Config:
     return config
 
 
-def reset() -> None:
-    """Forget the config file and what `configure` set, as when one process runs the tests of several projects."""
+def forget_file() -> None:
+    """Look for the config file again at the next ask, as when one process runs the tests of several projects."""
     _file.clear()
+
+
+def reset() -> None:
+    """Forget the config file and what `configure` set."""
+    forget_file()
     _shared[0].keys, _shared[0].session = {}, {}
 
 

@@ -56,7 +56,7 @@ def _find_config_from(node: pytest.Item | pytest.Collector) -> None:
     discovery.search_from(folder, node.config.invocation_params.dir)
     found = discovery.find_config()
     if stash.get(_CONFIG, None) != found:
-        config._file.clear()  # Not `reset`: what a conftest set with `configure` stays.
+        config.forget_file()
     stash[_CONFIG] = found
 
 
