@@ -16,7 +16,7 @@ def install() -> None:
         return
     hook = machinery.FileFinder.path_hook(
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-        (machinery.SourceFileLoader, [suffix for suffix in machinery.SOURCE_SUFFIXES if suffix != ".pyn"]),
+        (_python_loader, [suffix for suffix in machinery.SOURCE_SUFFIXES if suffix != ".pyn"]),  # type: ignore[arg-type]
         (_loader, [".pyn"]),  # type: ignore[arg-type]
         (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
     )
@@ -34,3 +34,11 @@ def _loader(fullname: str, path: str) -> "Loader":
     from nola_core.compiler.importer import PynLoader
 
     return PynLoader(fullname, path)
+
+
+def _python_loader(fullname: str, path: str) -> "Loader":
+    if fullname != "pdb":
+        return machinery.SourceFileLoader(fullname, path)
+    from nola_core.debugging import PdbLoader
+
+    return PdbLoader(fullname, path)

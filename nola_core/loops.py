@@ -9,10 +9,11 @@ import inspect
 import os
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from nola_core.drivers import IO, Done, Group, Job, Late, Resolvable, drive
+from nola_core.drivers import IO, Done, Group, Job, Late, Resolvable
+from nola_core.errors import NolaError
 from nola_core.threads import HAS_THREADS
 
 
@@ -109,12 +110,31 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
             return Done(None, error=error)
 
     if not HAS_THREADS:
-        return drive(run()).result()
+        return _without_waiting(run()).result()
     future = asyncio.run_coroutine_threadsafe(run(), _background_loop(depth))
     try:
         return future.result().result()
     finally:
         future.cancel()
+
+
+def _without_waiting(work: Coroutine[Any, Any, Done]) -> Done:
+    """Where there are no threads, async code can run for a caller who blocks only if it never has to wait."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        done: Done = end.value
+        return done
+    work.close()
+    raise cannot_block()
+
+
+def cannot_block() -> NolaError:
+    return NolaError(
+        "NOLA3035",
+        "a browser has no threads, so a blocking ask cannot wait for async code",
+        hint="make the ask in an `async def`; in plain Python, await it",
+    )
 
 
 def _background_loop(depth: int) -> asyncio.AbstractEventLoop:

@@ -85,6 +85,12 @@ def portable_globals(names: Mapping[str, Any]) -> dict[str, Any]:
     return {_IN_GLOBALS: scope} if scope else {}
 
 
+def module_statements(names: Mapping[str, Any]) -> dict[object, Any]:
+    """The statements in force in a module, from which a notebook removes those of an edited cell."""
+    scope = _own_scope(names)
+    return scope._statements if scope else {}
+
+
 def _own_scope(names: Mapping[str, Any]) -> Scope | None:
     scope: Scope | None = names.get(_IN_GLOBALS)
     # A reload keeps the globals but makes a new spec.
