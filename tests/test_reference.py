@@ -1,0 +1,34 @@
+"""The list of error codes and the command reference say what the code does. NOLA_TEST_UPDATE=1 rewrites the latter."""
+
+import os
+import re
+from pathlib import Path
+
+from nola_cli.app import COMMANDS, invoke
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_every_code_is_listed_and_every_listed_code_exists():
+    raised = set()
+    for path in ROOT.glob("nola_*/**/*.py"):
+        source = path.read_text("utf-8")
+        raised.update(re.findall(r'"NOLA(\d{4})"', source))
+        if "compiler" in path.parts:
+            raised.update(re.findall(r"(?<=[(,\s])([12]0[0-2]\d),", source))
+    listed = re.findall(r"^\| NOLA(\d{4}) ", (ROOT / "docs/errors.md").read_text("utf-8"), re.M)
+    assert listed == sorted(raised)
+
+
+def test_the_command_reference_is_the_help(capsys):
+    os.environ["COLUMNS"] = "100"
+    expected = ""
+    for name in COMMANDS:
+        for words in [[name, "show"], [name, "prune"]] if name == "ledger" else [[name]]:
+            assert invoke([*words, "--help"]) == 0
+            expected += f"\n### nola {' '.join(words)}\n\n```text\n{capsys.readouterr().out}```\n"
+    page = ROOT / "docs/commands.md"
+    before, heading, reference = page.read_text("utf-8").partition("## Reference\n")
+    if os.environ.get("NOLA_TEST_UPDATE"):
+        page.write_text(before + heading + expected, encoding="utf-8")
+    assert reference == expected
