@@ -95,6 +95,11 @@ def test_a_cell_shows_its_answer(run, code):
     assert run(code).shown == "3"
 
 
+def test_capture_takes_an_ask(run):
+    run("%%capture said\nprint(ask `a number`: int)")
+    assert run("said.stdout").shown == repr("3\n")
+
+
 def test_a_semicolon_hides_the_answer(run):
     assert run("ask `a number`: int;").shown is None
 
