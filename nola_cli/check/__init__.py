@@ -19,7 +19,7 @@ from nola_cli.check.messages import translate
 from nola_cli.check.mirror import Mirror
 from nola_cli.check.settings import Settings, project_root
 from nola_cli.check.store import open_store
-from nola_cli.check.ty import run_ty
+from nola_cli.check.ty import SETTINGS, run_ty
 from nola_cli.check.workspace import SOURCES, Workspace
 from nola_cli.project import walk
 from nola_core.diagnostic import Diagnostic
@@ -63,7 +63,11 @@ def _check_project(root: Path, sources: list[str], named: list[str]) -> list[Dia
         store.save(workspace.known)
         complaints = run_ty(mirror, mirror.selection(named, sources))
 
-    links, findings = Links(workspace), []
+    links = Links(workspace)
+    findings = [
+        Diagnostic(about.rule, about.message, str(settings.file), hint="correct your ty settings", severity="warning")
+        for about in complaints.get(SETTINGS, ())
+    ]
     for path in sources:
         findings += links.findings(path)
         if about := complaints.get(path):

@@ -61,7 +61,7 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
         hint = ""
     elif rule == "unresolved-reference" and typed.text[first:last] == "ask" and typed.text[last:].lstrip()[:1] == "(":
         return None  # NOLA2025 has said it
-    elif typed.text[first:last] == "nola_core" and "resolve" in message:
+    elif message == "Cannot resolve imported module `nola_core`":
         message = f"Nola is not installed in {mirror.settings.python}, so the types of asks cannot be checked"
         hint = "install Nola there, or name another environment with `python` in [tool.ty.environment]"
     elif found := next(filter(None, (re.match(pattern, message) for pattern in patterns)), None):

@@ -33,8 +33,6 @@ class Mirror:
         wanted = {path: text.encode("utf-8", "replace") for path, text in texts.items()}
         try:
             changes = self._write(wanted, self._survey(wanted) if self._written is None else self._written)
-            for folder in self.settings.required_folders:
-                os.makedirs(self._moved(str(folder)), exist_ok=True)
         except OSError as error:
             self._written = None
             raise file_error("write", error.filename or self.folder, error) from None
@@ -59,7 +57,7 @@ class Mirror:
         return self._moved(f"{stem}{SHADOWED if workspace.exists(stem + '.py') else ''}.py")
 
     def _moved(self, path: str) -> str:
-        return os.path.join(self.folder, path[len(str(self.settings.root)) :].lstrip(os.sep))
+        return os.path.join(self.folder, path[len(str(self.settings.root)) :].lstrip(os.sep)).rstrip(os.sep)
 
     def _survey(self, wanted: dict[str, bytes]) -> dict[str, bytes]:
         """What an earlier run left that is of use. The rest goes, as even an empty folder can be imported."""
@@ -78,15 +76,25 @@ class Mirror:
 
     def _write(self, wanted: dict[str, bytes], present: dict[str, bytes]) -> dict[str, Change]:
         changes: dict[str, Change] = {}
+        lasting = {str(self.folder), *(self._moved(str(folder)) for folder in self.settings.required_folders)}
+
+        def make(folder: str) -> None:
+            if not os.path.isdir(folder):
+                make(os.path.dirname(folder))
+                os.mkdir(folder)
+                changes[folder] = "created"
+
         for path in present.keys() - wanted.keys():
             os.unlink(path)
             changes[path] = "deleted"
-            while (path := os.path.dirname(path)) != str(self.folder) and not os.listdir(path):
+            while (path := os.path.dirname(path)) not in lasting and not os.listdir(path):
                 os.rmdir(path)
                 changes[path] = "deleted"
+        for folder in lasting:
+            make(folder)
         for path, content in wanted.items():
             if present.get(path) != content:
-                os.makedirs(os.path.dirname(path), exist_ok=True)
+                make(os.path.dirname(path))
                 with open(path, "wb") as file:
                     file.write(content)
                 changes[path] = "changed" if path in present else "created"

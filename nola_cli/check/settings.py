@@ -34,7 +34,8 @@ class Settings:
         self.root = root
         self._project = _table(_read(root / "pyproject.toml"), "project")
         named = os.environ.get("TY_CONFIG_FILE")
-        self._ty = _read(Path(named)) if named else _ty_table(root) or {}
+        self.file = Path(named or root / ("ty.toml" if (root / "ty.toml").is_file() else "pyproject.toml")).absolute()
+        self._ty = _read(self.file) if named else _ty_table(root) or {}
         environment = _table(self._ty, "environment")
         self._roots = self._folders(environment.get("root"))
         self._extras = self._folders(environment.get("extra-paths"))
@@ -50,7 +51,7 @@ class Settings:
             root,
         ]
         self.search_paths = [str(f) for f in (*self._extras, *(self._roots or usual)) if f.is_relative_to(root)]
-        self.required_folders = [f for f in (*self._extras, *self._roots) if f.is_relative_to(root) and f.is_dir()]
+        self.required_folders = [Path(folder) for folder in self.search_paths if os.path.isdir(folder)]
 
     def files_for(self, mirror: Path) -> dict[str, str]:
         """The mirror's ty.toml and pyproject.toml."""

@@ -10,6 +10,7 @@ from nola_cli.check.mirror import Mirror
 from nola_cli.check.settings import READ_HERE
 from nola_core.errors import NolaError
 
+SETTINGS = "<settings>"
 _FATAL = ("panic", "io")
 
 
@@ -42,7 +43,7 @@ def ty_failed(why: str, detail: str = "") -> NolaError:
 
 
 def run_ty(mirror: Mirror, paths: list[str]) -> dict[str, list[Complaint]]:
-    """ty's findings, by the path of the user's file."""
+    """ty's findings, by the path of the user's file. Its warnings about the settings are under SETTINGS."""
     command = ty_command("check", "--output-format=gitlab", "--no-progress", "--color=never", "--", *paths)
     # In GitLab's own CI, the paths of this format would be relative to that variable.
     environment = {**ty_environment(), "CI_PROJECT_DIR": str(mirror.folder)}
@@ -67,8 +68,11 @@ def run_ty(mirror: Mirror, paths: list[str]) -> dict[str, list[Complaint]]:
         message = entry["description"].removeprefix(f"{rule}: ")
         severity: Literal["error", "warning"] = "warning" if entry["severity"] in ("info", "minor") else "error"
         path = mirror.originals.get(os.path.normpath(mirror.folder / place["path"]))
-        if path is None:  # It is about the settings.
-            raise ty_failed(message)
+        if path is None:
+            if severity == "error":
+                raise ty_failed(message)
+            complaints[SETTINGS].append(Complaint(rule, message, severity, (0, 0), (0, 0)))
+            continue
         start, end = (
             (place["positions"][side]["line"], place["positions"][side]["column"]) for side in ("begin", "end")
         )

@@ -7,7 +7,8 @@ from nola_core.compiler.positions import PositionMap
 
 def carried_over(old: PositionMap, source: str) -> PositionMap:
     """A map for `source`. An edit to plain Python shows in its text, and one to a Nola form does not."""
-    same, growth = len(commonprefix([old.source, source])), len(source) - len(old.source)
+    same = len(commonprefix([old.source, source]))  # noqa: RUF071 - they are texts, not paths
+    growth = len(source) - len(old.source)
 
     def moved(offset: int) -> int:
         return offset if offset < same or not offset else max(offset + growth, same)

@@ -76,7 +76,7 @@ class Session:
         complaints = [
             Complaint(
                 str(item.get("code", "invalid-syntax")),
-                item["message"],
+                item["message"].partition("\n")[0],
                 "error" if item["severity"] == 1 else "warning",
                 *(_place(item["range"][side]) for side in ("start", "end")),
             )
@@ -90,8 +90,7 @@ class Session:
         if tools := Links(self._workspace).tools_at(path, offset):
             return hover.contracts(tools, self._workspace)
         typed = module.typed
-        at = typed.lowered_offset(offset)
-        if at is not None and not typed.is_generated(*typed.text_lines.position(at)):
+        if (at := _copy_of(typed, offset)) is not None:
             answer = self._at("hover", path, at)
         elif probe := hover.probe(typed, offset):
             text, start = probe
@@ -117,9 +116,8 @@ class Session:
 
     def definitions(self, path: str, offset: int) -> list[Place]:
         typed = self._buffers[path].typed
-        at = typed.lowered_offset(offset)
-        if at is not None and typed.is_generated(*typed.text_lines.position(at)):
-            at = at - 1 if typed.source[offset - 1 : offset].isidentifier() else None  # just after a name
+        is_after_name = f"_{typed.source[offset - 1 : offset] or ' '}".isidentifier()
+        at = _copy_of(typed, offset - is_after_name)
         answer = (None if at is None else self._at("definition", path, at)) or []
         places = []
         for location in answer if isinstance(answer, list) else [answer]:
@@ -168,6 +166,14 @@ class Session:
         if self._ty:
             self._ty.stop()
             self._ty = None
+
+
+def _copy_of(typed: PositionMap, offset: int) -> int | None:
+    """Where ty's text has this very character of the source."""
+    at = typed.lowered_offset(offset)
+    if at is None or typed.is_generated(*typed.text_lines.position(at)) or typed.source_offset(at) != offset:
+        return None
+    return at
 
 
 def _place(position: dict[str, int]) -> tuple[int, int]:

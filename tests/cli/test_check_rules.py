@@ -1,0 +1,258 @@
+"""What `nola check` finds. A line that should have findings ends in `#! CODE ...`, and no other line may have any."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import nola, write_files
+
+FILES = {
+    "stock.py": """\
+import functools
+from dataclasses import dataclass
+from os.path import join
+
+@dataclass
+class Part:
+    name: str
+
+def search(words: str, *, limit: int = 5) -> list[Part]: return []
+def loose(words, limit: int = 5): ...
+def many(*words: str): ...
+def _private(x): ...
+def book(fault: str, bay: int) -> int: return bay
+async def order(size: str) -> Part: return Part(size)
+def inject(function): return function
+
+@inject
+def wrapped(db, words: str): ...
+@functools.cache
+def cached(words): ...
+
+class Shop:
+    def find(self, words: str): ...
+    @staticmethod
+    def fixed(words): ...
+    @classmethod
+    def made(cls, words: str): ...
+    @property
+    def size(self): ...
+
+class Clean(Shop):
+    def own(self, words: str): ...
+
+TOOLS = [search, loose]
+""",
+    "tidy.py": """\
+from stock import loose
+def good(x: int): ...
+def _hidden(x): ...
+""",
+    "listed.py": "from stock import loose, search\n__all__ = ['search']\ndef other(x): ...\n",
+    "pack/__init__.pyn": "from . import inner\nfrom .inner import *\n",
+    "pack/inner.pyn": """\
+from stock import Part
+infer def take_in(.message: str, bay: int = 2) -> Part:
+    return ask `the part`: Part
+class Desk:
+    infer def greet(self, .name: str) -> str:
+        return ask `a greeting`
+    def open(self):
+        self.greet("x")  #! NOLA2022
+        ask `x` [self.bare]  #! NOLA2002
+    def bare(self, x): ...
+def untyped(x): ...
+""",
+    "tools.pyn": """\
+from functools import partial
+import listed, pack, stock, tidy
+from stock import TOOLS, Clean, Shop, cached, loose, many, search, wrapped
+ask `a` [search, wrapped, tidy, *tidy, listed, Clean(), Shop().find, Shop.made, Clean().find]
+ask `a` [partial(loose, "x"), partial(loose, words="x"), pack.take_in]
+ask `a` [loose]  #! NOLA2002
+ask `a` [many]  #! NOLA2002
+ask `a` [cached]  #! NOLA2002
+ask `a` [tidy.loose]  #! NOLA2002
+ask `a` [pack.untyped]  #! NOLA2002
+ask `a` [pack.inner]  #! NOLA2002
+ask `a` [*stock]  #! NOLA2002 NOLA2002 NOLA2002 NOLA2002
+ask `a` [TOOLS]  #! NOLA2002
+ask `a` [Shop()]  #! NOLA2002
+ask `a` [Shop]  #! NOLA2002
+ask `a` [Clean().fixed]  #! NOLA2002
+ask `a` [partial(loose, limit=1)]  #! NOLA2002
+x = ask `a`
+    `b` [search,
+         loose]  #! NOLA2002
+def shadowed(loose):
+    ask `a` [loose]
+    return [(ask `a` [many]) for many in loose]
+""",
+    "dropped.pyn": """\
+from nola_core import Intent, gather
+from pack import take_in
+from pack.inner import Desk
+from stock import book
+title = ..`a title`: str
+def build() -> Intent[str]: return title
+..`a joke`: str  #! NOLA2022
+take_in("x")  #! NOLA2022
+book(`the fault`: str, 2)  #! NOLA2022
+title.with_retry(2)  #! NOLA2022
+gather([title])  #! NOLA2022
+build()  #! NOLA2022
+Desk().greet("x")  #! NOLA2022
+ask `about` title  #! NOLA2010
+ask title
+title.run()
+print(take_in("x"), book("x", 2))
+book("x", 2)
+ask (title)  #! NOLA2025
+async def later(desk: Desk):
+    ask take_in("x")
+    await title
+    desk.greet("x")  #! NOLA2022
+""",
+    "spliced.pyn": """\
+from stock import book
+infer def f(.text: str, plain: str, .bare) -> None:
+    ask `about ${text}`  #! NOLA2023
+    ask `about ${bare.title()}`  #! NOLA2023
+    `Mind ${text}.`  #! NOLA2023
+    ask book(`like ${text}`: str, 1)  #! NOLA2023
+    ask `for ${text}` book(`a`: str, 1)  #! NOLA2023
+    ask `${plain} ${len(text)}, \\{text}` text
+    print(`${text}`)
+    ask `${text}`  # noqa: NOLA2023
+    ask `${text}`  # NOQA:E501,nola2023 as it is ours
+    ask `${text}`  # noqa
+    ask `one ${text}
+        two`  # noqa: NOLA2023
+    ask `${text}`  # noqa: NOLA2022  #! NOLA2023
+    ask `${text} # noqa`  #! NOLA2023
+    f("a", "b", 1)  # noqa: NOLA2022
+""",
+    "typed.pyn": """\
+from typing import Literal
+from pack import take_in
+from stock import Part, book, order
+part = ask `a part`: Part
+part.nam  #! missing-attribute
+part.nam  # ty: ignore[missing-attribute]
+a: int = ask `words`  #! invalid-assignment
+b: Literal["x"] | None = ask `a`: Literal["x"] | None
+c: int = ask book(`the fault`: str, bay=`the bay`: int)
+d: Part = ask `from` part order(`the size`: str)
+ask book(`the fault`: int, 2)  #! invalid-argument-type
+ask order(`the size`: int)  #! invalid-argument-type
+ask book(`the fault`: str)  #! missing-argument
+ask book``("x", 1, 2)  #! too-many-positional-arguments
+ask book(`a`: str, ask book(`b`: int, 1))  #! invalid-argument-type
+e: str = ask book(`the fault`: str, 2)  #! invalid-assignment
+ask take_in(1)  #! invalid-argument-type
+take_in("x").name  #! missing-attribute
+ask part  #! not-an-intent
+ask book  #! not-an-intent
+ask book("x", 1)  #! not-an-intent
+ask with fast part  #! not-an-intent
+ask `a` nothing  #! unresolved-reference
+ask `a`: c  #! invalid-type-form
+ask `a ${nothing}`  #! unresolved-reference
+async def f():
+    ask part  #! not-an-intent
+await f()  #! NOLA1001
+""",
+    "plain.py": """\
+import nola_core as n
+from nola_core import Context, ask, call, infer, slot
+from pack import take_in
+from stock import book, loose, search
+take_in("x").run().nam  #! missing-attribute
+take_in("x")  #! NOLA2022
+n.ask("a")  #! NOLA2022
+ask("a", [loose]).run()  #! NOLA2002
+ask("a", [{"mine": loose}]).run()  #! NOLA2002
+ask("a", []).run()  #! NOLA1021
+ask("a", ["search"]).run()  #! NOLA1021
+ask("a", {"b": ask("b")}).run()  #! NOLA2010
+call(book, slot("a", int), 2).run()  #! invalid-argument-type
+call((book), slot("a", str), 2).run()
+call(
+    book,  # the callee
+    slot("é", str), bay=1,
+).run()
+if ask("a").run(): pass  #! NOLA1018
+if ask("a", returns=bool).run(): pass
+@infer
+def f(text: Context[str], plain: str):
+    ask(f"about {text}").run()  #! NOLA2023
+    ask("about", plain).run()  #! NOLA1024
+    ask("about {plain}").run()  #! NOLA2024
+    ask(f"about {plain}", {"text": text}, 'as {"a": 1} or {other}', [search]).run()
+@infer
+def g(): yield 1  #! NOLA1004
+def h(text: Context[str]): ...  #! NOLA1010
+def i(text: Context[str]): ...
+j = infer(i)
+j("x")  #! NOLA2022
+""",
+    "own_ask.py": "def ask(*words): ...\nask('a', 'b', [])\n",
+    "no_import.py": "ask('a')  #! NOLA2025\n",
+    "starred.py": "from nola_core import *\nask('a')  #! NOLA2022\n",
+    "faults.pyn": """\
+from stock import book
+a = b = 1
+x = ask `a` a b  #! NOLA1020
+y = ask `a` []  #! NOLA1021
+z = ask `{a}`  #! NOLA2024
+def f(.m: str): ...  #! NOLA1010
+w = ask book(`a`: str, 1): int  #! NOLA2020
+..`dropped`  #! NOLA2022
+""",
+    "mild.pyn": "a = 1\nz = ask `{a}`  # noqa  #! NOLA2024\nz.nam  #! missing-attribute\n",
+    "broken.py": "x = (1 +  #! NOLA1001\n",
+    "misnamed.py": "x = ask `a`  #! NOLA1001\n",
+    "cycle_a.py": "from cycle_b import f  # ty: ignore\nf()  # ty: ignore\n",
+    "cycle_b.py": "from cycle_a import f  # ty: ignore\n",
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    ignoring = '[tool.ty.rules]\nunused-ignore-comment = "ignore"\nblanket-ignore-comment = "ignore"\n'
+    return write_files(tmp_path_factory.mktemp("rules"), {**FILES, "pyproject.toml": ignoring})
+
+
+@pytest.fixture(scope="module")
+def findings(project):
+    return json.loads(nola("check", "--format", "json", cwd=project).out)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_findings_are_where_they_are_marked(name, findings):
+    lines = enumerate(FILES[name].splitlines(), 1)
+    marked = [(number, code) for number, line in lines for code in line.partition("#!")[2].split()]
+    assert [(found["line"], found["code"]) for found in findings if found["path"] == name] == marked
+
+
+def test_no_lowered_name_shows(project):
+    text = nola("check", *(name for name in FILES if name.endswith(".pyn")), cwd=project).out
+    said = [line for line in text.splitlines() if not re.match(r" *\d* \|", line)]
+    assert len(said) > 100
+    assert not [line for line in said if re.search(r"_nola|\.nola|CallIntent|`run`|splice\b|\bpop\b|overload", line)]
+
+
+def test_the_cache_gives_the_same_findings(project, findings):
+    assert json.loads(nola("check", "--format", "json", cwd=project).out) == findings
+
+
+def test_the_starters_and_examples_are_clean(tmp_path):
+    source = Path(__file__).parents[2]
+    for name in ("templates", "examples"):
+        if (source / name).exists():
+            shutil.copytree(source / name, tmp_path / name, ignore=shutil.ignore_patterns(".nola"))
+    result = nola("check", cwd=tmp_path)
+    assert re.fullmatch(r"No problems in \d\d+ files\.\n", result.out), result.out
