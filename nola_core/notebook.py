@@ -13,7 +13,8 @@ import re
 import textwrap
 from typing import Any, NamedTuple
 
-from nola_core import debugging, scopes
+from nola_core import scopes
+from nola_core.compiler import inspection
 from nola_core.compiler.pipeline import Lowered, lower, parse
 from nola_core.compiler.scanner.statements import Scanner
 from nola_core.compiler.scanner.tokens import Place, Run, Token, TooDeep
@@ -28,7 +29,7 @@ _REMEMBERED = 16
 
 def load_ipython_extension(shell: Any) -> None:
     install()
-    debugging.teach_getsourcelines()
+    inspection.teach_inspect()
     if hasattr(shell, "nola"):
         return
     cells = shell.nola = _Cells(shell)
@@ -86,7 +87,7 @@ class _Cells:
         cell = self._recall(text)
         name = self._cache(cell.typed if cell else text, number, raw_code=raw_code)
         if cell:
-            debugging.CELLS[name] = cell.source
+            inspection.CELLS[name] = cell.source
         return name
 
     def parse(self, source: str, filename: str = "<unknown>", symbol: str = "exec") -> ast.AST:

@@ -1,4 +1,7 @@
-"""`inspect` and pydantic find a class's source by parsing its file as Python. For a `.pyn` file, hand them Python."""
+"""`inspect` reads a source as Python to find a class or a function's end. For Nola's source, hand it Python.
+
+Pydantic, pdb and IPython all go through it, and would crash on a text that holds a bracket or an apostrophe.
+"""
 
 import inspect
 import linecache
@@ -6,9 +9,12 @@ import sys
 from functools import lru_cache, wraps
 from typing import Any
 
+CELLS: dict[str, str] = {}
+"""The source of each notebook cell that has Nola's syntax, by the name that its code has for a file."""
+
 
 def teach_inspect() -> None:
-    original = inspect.findsource
+    original, original_lines = inspect.findsource, inspect.getsourcelines
     if getattr(original, "reads_pyn", False):
         return
 
@@ -25,8 +31,20 @@ def teach_inspect() -> None:
                 return _carrier_lines("".join(linecache.getlines(object.f_code.co_filename))), 0
         return original(object)
 
+    @wraps(original_lines)
+    def getsourcelines(object: Any) -> tuple[list[str], int]:
+        code = inspect.unwrap(object)
+        for step in ("__func__", "__code__", "tb_frame", "f_code"):
+            code = getattr(code, step, code)
+        if inspect.iscode(code) and code.co_name != "<module>":
+            path, start = code.co_filename, code.co_firstlineno - 1
+            if (path.endswith(".pyn") or path in CELLS) and (lines := linecache.getlines(path))[start:]:
+                block = inspect.getblock(_carrier_lines(CELLS.get(path) or "".join(lines))[start:])
+                return lines[start : start + len(block)], start + 1
+        return original_lines(object)
+
     findsource.reads_pyn = True  # type: ignore[attr-defined]
-    inspect.findsource = findsource
+    inspect.findsource, inspect.getsourcelines = findsource, getsourcelines
 
 
 def _find_class(cls: type, path: str) -> tuple[list[str], int]:
