@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nola_cli.files import file_error
 
@@ -22,10 +22,11 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 Rules = tuple[tuple[int, "GitIgnoreSpec"], ...]
 
 
-def root_of(path: str | os.PathLike[str]) -> Path:
+def root_of(path: str | os.PathLike[str], guesses: Iterable[Path] = ()) -> Path:
     """The nearest folder with a pyproject.toml, ty.toml or .git.
 
-    Failing that, the nearest with a nola.config.py, else the working directory if it holds `path`, else its own folder.
+    Failing that, the nearest with a nola.config.py. Else the first that holds `path` of the working directory and
+    `guesses`, else its own folder; or the folder above that, if it is a package.
     """
     start = Path(os.path.abspath(path))
     folders = [start, *start.parents] if start.is_dir() else [*start.parents]
@@ -33,8 +34,11 @@ def root_of(path: str | os.PathLike[str]) -> Path:
         for folder in folders:
             if any(os.path.exists(folder / mark) for mark in marks):
                 return folder
-    here = Path.cwd()
-    return here if here in folders and here != here.parent and here != Path.home() else folders[0]
+    likely = (guess for guess in (Path.cwd(), *guesses) if guess not in (guess.parent, Path.home()))
+    root = next((guess for guess in likely if guess in folders), folders[0])
+    while root != root.parent and any((root / name).exists() for name in ("__init__.py", "__init__.pyn")):
+        root = root.parent
+    return root
 
 
 def walk(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -96,7 +100,7 @@ def _with_rules_of(folder: str, rules: Rules) -> Rules:
         lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
     except OSError as error:
         raise file_error("read", path, error) from None
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         try:
             patterns += GitIgnoreSpec.from_lines([line]).patterns

@@ -36,9 +36,10 @@ class Report(NamedTuple):
 def check(paths: Sequence[str | os.PathLike[str]]) -> Report:
     named = [os.path.abspath(path) for path in paths]
     files = [str(path) for path in walk(named)]
-    ledgers = [path for path in files if path.endswith(LEDGERS) or (path.endswith(".jsonl") and path in named)]
+    ledgers = [path for path in files if path.endswith(LEDGERS)]
     projects: dict[Path, list[str]] = defaultdict(list)
-    root_at = cache(project_root)
+    folders = [Path(path) for path in named if os.path.isdir(path)]
+    root_at = cache(lambda folder: project_root(folder, folders))
     for path in files:
         if path.endswith(SOURCES):
             projects[root_at(os.path.dirname(path))].append(path)

@@ -1,7 +1,8 @@
 """Show ty each call intent as the call that it will make.
 
 Of `call(book, slot("fault", int))` ty can say only that no overload matches. So the mirror has
-`call([book(slot("fault", int))].pop)`, which has the same type, and there ty names the argument and what was expected.
+`call((book(slot("fault", int)),).__iter__().__next__)`, which has the same type, and there ty names the argument and
+what was expected. A lambda would be shorter, but could hold no `await`, and would lose what ty has narrowed.
 """
 
 import ast
@@ -33,9 +34,9 @@ def with_direct_calls(lowered: PositionMap, names: Names) -> PositionMap:
         whole = lowered.source_offset(start), lowered.source_offset(end, end=True)
         callee = lowered.source_offset(first), lowered.source_offset(last, end=True)
         if text[after] == "," or after == end - 1:  # else the callee is in parentheses, or has a comment after it
-            edits.append((first, first, "[", *callee))
+            edits.append((first, first, "(", *callee))
             edits.append((after, after + (text[after] == ","), "(", *callee))
-            edits.append((end, end, "].pop)", *whole))
+            edits.append((end, end, ",).__iter__().__next__)", *whole))
     return _edited(lowered, sorted(edits, reverse=True)) if edits else lowered
 
 

@@ -44,6 +44,10 @@ class _Import(NamedTuple):
     level: int
 
 
+class _List(list[Any]):
+    """As a part of an ask, only a list holds tools. Inside one, so does any other group."""
+
+
 # A str is the dotted name of something in nola_core or functools, or an intent.
 Value = Function | _Class | _Import | list[Any] | str | None
 
@@ -81,7 +85,7 @@ class Links:
             yield "this intent is built and then dropped", f"to run it, {how}; to run it later, give it a name", detail
         elif subject == "value" and value == _INTENT:
             yield "this value is an intent that has not been run", "run it first, and pass its answer here", ""
-        elif subject == "tool":
+        elif subject == "tool" or (subject == "part" and isinstance(value, _List)):
             for tool in self._tools(value, set()):
                 if isinstance(tool, Function):
                     yield from self._unfit(tool)
@@ -102,15 +106,15 @@ class Links:
                     hint = f"annotate it, as in `{name}: str`, or bind it with functools.partial"
                     yield f"{subject} has no type", hint, where
 
-    def _tools(self, value: Value, seen: set[object], is_entry: bool = True) -> Iterator[Function | _Class]:
+    def _tools(self, value: Value, seen: set[object]) -> Iterator[Function | _Class]:
         if isinstance(value, Function):
             yield value
         elif isinstance(value, list) and id(value) not in seen:
             seen.add(id(value))
             for item in value:
-                yield from self._tools(item, seen, is_entry)
+                yield from self._tools(item, seen)
         elif isinstance(value, _Class) and not value.is_instance:
-            yield from [value] if is_entry else []
+            yield value
         elif isinstance(value, _Class | _Import):
             if isinstance(value, _Class):
                 names = ["__call__"] if "__call__" in value.members else [n for n in value.members if n[0] != "_"]
@@ -147,6 +151,8 @@ class Links:
                 return _INTENT if kind == "nola_core.Intent" else None
             case ["group", symbols]:
                 return [self._value(path, symbol) for symbol in symbols]
+            case ["list", symbols]:
+                return _List(self._value(path, symbol) for symbol in symbols)
             case ["class", *fields]:
                 return _Class(path, *fields)
             case ["function", *fields]:

@@ -116,7 +116,8 @@ class Names:
         """The full name of something imported, such as "functools.partial". A builtin has its bare name."""
         tail = ""
         while isinstance(node, ast.Attribute):
-            node, tail = node.value, f".{node.attr}{tail}"
+            tail = f".{node.attr}{tail}"
+            node = node.value
         if not isinstance(node, ast.Name):
             return ""
         if not (owner := scope.owner(node.id)):

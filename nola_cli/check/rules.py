@@ -17,9 +17,9 @@ from nola_core.diagnostic import Diagnostic
 if TYPE_CHECKING:
     from nola_cli.check.module import Module
 
-Subject = Literal["dropped", "tool", "value"]
+Subject = Literal["dropped", "tool", "part", "value"]
 Question = tuple[Subject, int, int, int]  # about a symbol, at a span of the source
-CODES: dict[Subject, str] = {"dropped": "NOLA2022", "tool": "NOLA2002", "value": "NOLA2010"}
+CODES: dict[Subject, str] = {"dropped": "NOLA2022", "tool": "NOLA2002", "part": "NOLA2002", "value": "NOLA2010"}
 _BRACED = r"(?<![{$])\{([^\W\d]\w*)(?:\.\w+)*\}"
 
 
@@ -34,7 +34,9 @@ class Rules:
         wrapped = set()
         for call, scope in names.calls:
             name = names.api(call.func, scope)
-            if name in ("ask", "context") or getattr(call.func, "attr", "") == "with_task":
+            if name in ("ask", "context") or (
+                getattr(call.func, "attr", "") == "with_task" and names.api(_first_call(call).func, scope) == "call"
+            ):
                 self._parts(call, scope)
             elif name == "slot" and call.args:
                 self._words(call.args[0], scope, self._is_written(call))
@@ -62,7 +64,7 @@ class Rules:
                 hint = f'pass data under a name, as in {{"{name}": {name}}}' if name else "join your words into one str"
                 self._report(part, "NOLA1024", "two str parts in a row", hint)
             else:
-                self._ask_later("tool", part, scope)
+                self._ask_later("part", part, scope)
                 self._words(part, scope, is_written)
             after_words = self._is_str(part, scope)
 
@@ -140,13 +142,11 @@ class Rules:
     def _untyped_test(self, test: ast.expr, scope: Scope) -> None:
         while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
             test = test.operand
-        call = test.value if isinstance(test, ast.Await) else test
-        while isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
-            if not call.func.attr.startswith(("run", "with_", "detached")):
-                break
-            call = call.func.value
-        is_ask = isinstance(call, ast.Call) and self._names.api(call.func, scope) == "ask"
-        if is_ask and isinstance(call, ast.Call) and not call.keywords and self._is_written(call):
+        outer = test.value if isinstance(test, ast.Await) else test
+        if not isinstance(outer, ast.Call):
+            return
+        call = _first_call(outer)
+        if self._names.api(call.func, scope) == "ask" and not call.keywords and self._is_written(call):
             self._report(call, "NOLA1018", "this ask gives a str, so any answer would be true", "add returns=bool")
 
     def _function(self, node: Function, inside: Scope) -> None:
@@ -180,3 +180,12 @@ class Rules:
         finding = module.finding(*self._span(node), code, message, hint=hint, **more)
         if not module.echoes_fault(finding) and not module.is_silenced(code, finding.line):
             self.findings.append(finding)
+
+
+def _first_call(call: ast.Call) -> ast.Call:
+    """The start of a chain of an intent's methods, such as `ask(...).with_retry(2).run()`."""
+    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
+        if not (call.func.attr.startswith("with_") or call.func.attr in ("run", "detached")):
+            break
+        call = call.func.value
+    return call

@@ -1,9 +1,11 @@
 """The user's ty settings and Python environment, and the same again with their paths moved to the mirror."""
 
+import contextlib
 import json
 import os
 import sys
 import tomllib
+from collections.abc import Iterable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -18,12 +20,13 @@ READ_HERE = ("TY_CONFIG_FILE", "PYTHONPATH")
 """Variables that ty must not see, since they name the real files. They are folded into the mirror's settings."""
 
 
-def project_root(path: str) -> Path:
+def project_root(path: str, guesses: Iterable[Path] = ()) -> Path:
     """As ty has it: a member of a workspace belongs to the folder above that holds the ty settings."""
-    nearest = root_of(path)
+    nearest = root_of(path, guesses)
     for folder in (nearest, *nearest.parents):
-        if _ty_table(folder) is not None:
-            return folder
+        with contextlib.suppress(NolaError):  # `Settings` reports it, if it is the project's own file.
+            if _ty_table(folder) is not None:
+                return folder
         if (folder / ".git").exists():
             break
     return nearest

@@ -4,11 +4,13 @@ A file has one table. A symbol is an index into it, or None for what is unknown.
 
     ["import", name, level]    ["attribute", of, name]    ["starred", name]      a name from some `import *`
     ["call", of, first argument, count of the other positions, keywords]
-    ["instance", of]           ["group", [symbol, ...]]   ["class", name, {member: symbol}, [base, ...]]
+    ["instance", of]           ["list" or "group", [symbol, ...]]
+    ["class", name, {member: symbol}, [base, ...]]
     ["function", name, line, column, [[parameter, kind, is annotated], ...], binding, gives an intent]
 """
 
 import ast
+from collections.abc import Sequence
 from typing import Any
 
 from nola_cli.check.names import Function, Imported, Names, Scope
@@ -65,7 +67,7 @@ class Symbols:
                 return self._add("call", callee, first, len(node.args) - 1, keywords if wraps else [])
             case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Dict(values=items):
                 known = [symbol for item in items if (symbol := self.of(item, scope)) is not None]
-                return self._add("group", known) if known else None
+                return self._add("list" if isinstance(node, ast.List) else "group", known) if known else None
             case ast.Starred():
                 return self.of(node.value, scope)
         return None
@@ -111,7 +113,7 @@ class Symbols:
         if not decorators <= _CLEAR:
             return None
         given = node.args
-        kinds = [
+        kinds: list[tuple[str, Sequence[ast.arg | None]]] = [
             ("position", [*given.posonlyargs, *given.args]),
             ("*", [given.vararg]),
             ("keyword", given.kwonlyargs),

@@ -44,7 +44,9 @@ def ty_failed(why: str, detail: str = "") -> NolaError:
 
 def run_ty(mirror: Mirror, paths: list[str]) -> dict[str, list[Complaint]]:
     """ty's findings, by the path of the user's file. Its warnings about the settings are under SETTINGS."""
-    command = ty_command("check", "--output-format=gitlab", "--no-progress", "--color=never", "--", *paths)
+    # The environment is in the mirror's settings too, but ty reads none of those for a script with inline metadata.
+    options = ["--output-format=gitlab", "--no-progress", "--color=never", f"--python={mirror.settings.python}"]
+    command = ty_command("check", *options, "--", *paths)
     # In GitLab's own CI, the paths of this format would be relative to that variable.
     environment = {**ty_environment(), "CI_PROJECT_DIR": str(mirror.folder)}
     try:

@@ -155,6 +155,18 @@ def test_projects_inside_a_folder_are_checked_each_alone(project):
     assert found(project(files)) == ["one/main.py:2 missing-attribute"]
 
 
+def test_a_folder_with_no_project_file(tmp_path):
+    main = "# /// script\n# dependencies = []\n# ///\nn = ask `a`: int\nn.upper()\n"
+    files = {"shop/__init__.py": "", "shop/counter.pyn": COUNTER, "script.pyn": main}
+    files["tests/a.py"] = "from shop.counter import bay\nbay()\n"
+    files["shop/b.py"] = "from shop.counter import bay\nbay()\n"
+    folder = write_files(tmp_path / "loose", files)
+    assert found(folder / "shop") == ["b.py:2 NOLA2022"]
+    (tmp_path / "away").mkdir()
+    endings = [each.rpartition("loose/")[2] for each in found(tmp_path / "away", folder)]
+    assert endings == ["script.pyn:5 missing-attribute", "shop/b.py:2 NOLA2022", "tests/a.py:2 NOLA2022"]
+
+
 def test_an_environment_without_nola_is_no_silent_pass(project):
     folder = project({"a.pyn": WRONG})
     venv.create(folder / ".venv", symlinks=os.name != "nt")

@@ -136,7 +136,7 @@ infer def f(.text: str, plain: str, .bare) -> None:
     f("a", "b", 1)  # noqa: NOLA2022
 """,
     "typed.pyn": """\
-from typing import Literal
+from typing import Literal, assert_type
 from pack import take_in
 from stock import Part, book, order
 part = ask `a part`: Part
@@ -151,6 +151,7 @@ ask order(`the size`: int)  #! invalid-argument-type
 ask book(`the fault`: str)  #! missing-argument
 ask book``("x", 1, 2)  #! too-many-positional-arguments
 ask book(`a`: str, ask book(`b`: int, 1))  #! invalid-argument-type
+assert_type(ask print(`a line`: str), None)
 e: str = ask book(`the fault`: str, 2)  #! invalid-assignment
 ask take_in(1)  #! invalid-argument-type
 take_in("x").name  #! missing-attribute
@@ -169,7 +170,7 @@ await f()  #! NOLA1001
 import nola_core as n
 from nola_core import Context, ask, call, infer, slot
 from pack import take_in
-from stock import book, loose, search
+from stock import Shop, book, loose, search
 take_in("x").run().nam  #! missing-attribute
 take_in("x")  #! NOLA2022
 n.ask("a")  #! NOLA2022
@@ -192,6 +193,11 @@ def f(text: Context[str], plain: str):
     ask("about", plain).run()  #! NOLA1024
     ask("about {plain}").run()  #! NOLA2024
     ask(f"about {plain}", {"text": text}, 'as {"a": 1} or {other}', [search]).run()
+data, tools = {"shop": Shop(), "kind": Shop}, [loose]
+ask("a", data).run()
+ask("a", tools).run()  #! NOLA2002
+call(book, "x", 1).with_task("a", "b").run()  #! NOLA1024
+def foreign(builder): builder.with_task("a", "b")
 @infer
 def g(): yield 1  #! NOLA1004
 def h(text: Context[str]): ...  #! NOLA1010
@@ -242,7 +248,7 @@ def test_no_lowered_name_shows(project):
     text = nola("check", *(name for name in FILES if name.endswith(".pyn")), cwd=project).out
     said = [line for line in text.splitlines() if not re.match(r" *\d* \|", line)]
     assert len(said) > 100
-    assert not [line for line in said if re.search(r"_nola|\.nola|CallIntent|`run`|splice\b|\bpop\b|overload", line)]
+    assert not [line for line in said if re.search(r"_nola|\.nola|CallIntent|`run`|splice\b|__next__|overload", line)]
 
 
 def test_the_cache_gives_the_same_findings(project, findings):
