@@ -193,7 +193,8 @@ def f(text: Context[str], plain: str):
     ask("about", plain).run()  #! NOLA1024
     ask("about {plain}").run()  #! NOLA2024
     ask(f"about {plain}", {"text": text}, 'as {"a": 1} or {other}', [search]).run()
-data, tools = {"shop": Shop(), "kind": Shop}, [loose]
+data = {"shop": Shop(), "kind": Shop}
+tools = [loose]
 ask("a", data).run()
 ask("a", tools).run()  #! NOLA2002
 call(book, "x", 1).with_task("a", "b").run()  #! NOLA1024
