@@ -98,7 +98,8 @@ class Workspace:
     def _line(self, folder: str) -> list[str]:
         """This folder and those above it, as far as the root."""
         if folder not in self._lines:
-            self._lines[folder] = [folder, *(self._line(os.path.dirname(folder)) if folder != self._root else ())]
+            is_below = len(folder) > len(self._root)  # On Windows, the root may be spelt in another letter case.
+            self._lines[folder] = [folder, *(self._line(os.path.dirname(folder)) if is_below else ())]
         return self._lines[folder]
 
     def _files(self, folder: str, stem: str) -> list[str]:

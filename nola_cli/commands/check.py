@@ -10,7 +10,7 @@ from nola_cli.output import note
 def command(
     paths: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PATHS]...", show_default=False, help="Files and folders (by default, this folder)."),
+        typer.Argument(metavar="PATHS", show_default=False, help="Files and folders (by default, this folder)."),
     ] = None,
     format: Annotated[Literal["text", "json", "github"], typer.Option(help="How to print the findings.")] = "text",
 ) -> None:

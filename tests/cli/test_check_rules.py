@@ -1,6 +1,7 @@
 """What `nola check` finds. A line that should have findings ends in `#! CODE ...`, and no other line may have any."""
 
 import json
+import random
 import re
 import shutil
 from pathlib import Path
@@ -263,3 +264,23 @@ def test_the_starters_and_examples_are_clean(tmp_path):
             shutil.copytree(source / name, tmp_path / name, ignore=shutil.ignore_patterns(".nola"))
     result = nola("check", cwd=tmp_path)
     assert re.fullmatch(r"No problems in \d\d+ files\.\n", result.out), result.out
+
+
+def test_a_slot_is_blamed_at_its_own_place_however_the_call_is_laid_out(tmp_path):
+    chance, lines = random.Random(3), ["def book(a: object, fault: str) -> int: return 1", "shop = {'é': book}"]
+
+    def gap():
+        return chance.choice(["", " ", "\n", "  # 🚲\n    "])
+
+    def call(depth):
+        first = f"ask {call(depth - 1)}" if depth else chance.choice(["'🚲'", "`é ${shop}`", "(1)"])
+        slot = chance.choice(["", "fault="]) + chance.choice(["`WRONG é`: int", "`right\n  too`: str"])
+        callee = chance.choice(["book", "shop['é']", "book`a hint`"])
+        return f"{callee}({gap()}{first},{gap()}{slot}{chance.choice(['', ','])}{gap()})"
+
+    lines += [f"x = ask {chance.choice(['', '`部品` '])}{call(chance.randrange(3))}" for _ in range(60)]
+    source = "\n".join(lines) + "\n"
+    report = json.loads(nola("check", "--format=json", cwd=write_files(tmp_path, {"a.pyn": source})).out)
+    blamed = [source.split("\n")[found["line"] - 1][found["column"] - 1 :] for found in report]
+    assert len(blamed) == source.count("WRONG") > 30
+    assert all(text.removeprefix("fault=").startswith("`WRONG") for text in blamed)
