@@ -18,6 +18,7 @@ Among the arguments of ΩA, ΩI and ΩC, a list display is a tool list. A call i
 """
 
 import re
+from collections.abc import Iterator
 from itertools import count
 
 from nola_core.compiler.nodes import Binding, Call, Infer, Node, Parameter, Phrase, Text
@@ -29,9 +30,7 @@ class CarrierWriter(Writer):
         super().__init__(source, nodes)
         self.placeholders = placeholders
         self.texts: list[str] = []
-        taken = set() if source.isascii() else set(source)
-        letters = (chr(code) for code in count(ord("Ω")))
-        self.tag = next(tag for tag in letters if tag not in taken and _is_stable_letter(tag))
+        self.tag = next(unused_letters(source))
 
     def write(self, node: Node) -> None:
         if isinstance(node, Phrase):
@@ -101,6 +100,12 @@ class CarrierWriter(Writer):
                 self.copy(start, end)
                 self.add(")", end, end + 1)
         self.add(")", text.start, text.end)
+
+
+def unused_letters(source: str) -> Iterator[str]:
+    """Letters that can stand in a name, and that the source lacks."""
+    taken = set() if source.isascii() else set(source)
+    return (letter for letter in map(chr, count(ord("Ω"))) if letter not in taken and _is_stable_letter(letter))
 
 
 def _is_stable_letter(letter: str) -> bool:

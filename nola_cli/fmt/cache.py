@@ -1,0 +1,50 @@
+"""Which files are known to be formatted. It is only ever a saving: a cache that cannot be read or written is empty."""
+
+import contextlib
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from ruff import find_ruff_bin
+
+import nola_core
+from nola_cli.files import write_atomically
+from nola_core.errors import NolaError
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self._path = root / ".nola" / "fmt.json"
+        self._tools = _stamp()
+        self._known: dict[str, str] = {}
+        self._is_changed = False
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            self._known = dict(json.loads(self._path.read_bytes()))
+
+    def _key(self, content: bytes, style: str) -> str:
+        return hashlib.sha256(f"{self._tools}\0{style}\0".encode() + content).hexdigest()[:32]
+
+    def has(self, path: Path, content: bytes, style: str) -> bool:
+        return self._known.get(str(path)) == self._key(content, style)
+
+    def add(self, path: Path, content: bytes, style: str) -> None:
+        self._known[str(path)], self._is_changed = self._key(content, style), True
+
+    def save(self) -> None:
+        folder = self._path.parent
+        if not self._is_changed or folder.is_symlink() or self._path.is_symlink():
+            return
+        with contextlib.suppress(OSError, NolaError):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if not os.path.lexists(folder / ".gitignore"):
+                (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+            kept = {path: key for path, key in self._known.items() if os.path.exists(str(path))}
+            write_atomically(self._path, json.dumps(kept).encode(), sync=False)
+
+
+def _stamp() -> str:
+    """Differs when ruff, the formatter or the scanner does."""
+    scanner = Path(nola_core.__file__).parent / "compiler" / "scanner"
+    files = [Path(find_ruff_bin()), *sorted(Path(__file__).parent.glob("*.py")), *sorted(scanner.glob("*.py"))]
+    return repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)])

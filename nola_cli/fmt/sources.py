@@ -1,0 +1,111 @@
+"""A result is given out only if it compiles to the same tree as its source, and if formatting it changes nothing."""
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from nola_cli.fmt import meaning
+from nola_cli.fmt.layout import Layout, Waiting
+from nola_cli.fmt.ruff import Style, Styles, format_all
+from nola_core.compiler import parse
+from nola_core.errors import NolaError
+
+# As with ruff, a comma that one pass adds can change what the next decides.
+_MAX_PASSES = 5
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def format_source(source: str, path: str | os.PathLike[str]) -> str:
+    """Format one source under the ruff settings that hold at `path`, which need not exist. Raises NolaError."""
+    result = format_sources({Path(path): source}, Styles().of(Path(path)))[Path(path)]
+    if isinstance(result, NolaError):
+        raise result
+    return result
+
+
+def format_sources(sources: Mapping[Path, str], style: Style) -> dict[Path, str | NolaError]:
+    """Format many sources with a few calls to ruff. Each keeps its BOM and its kind of line end."""
+    results: dict[Path, str | NolaError] = {}
+    texts = {}
+    for path, source in sources.items():
+        try:
+            _tree(source, path)
+            texts[path] = _LINE_END.sub("\n", source.removeprefix("\ufeff"))
+        except NolaError as error:
+            results[path] = error
+    for path, result in _checked(texts, style).items():
+        if isinstance(result, str):
+            line_end = _LINE_END.search(sources[path])
+            result = "\ufeff" * sources[path].startswith("\ufeff") + result.replace(
+                "\n", line_end[0] if line_end else "\n"
+            )
+        results[path] = result
+    return {path: results[path] for path in sources}
+
+
+def _checked(texts: dict[Path, str], style: Style, may_hide: bool = True) -> dict[Path, str | NolaError]:
+    results = _settled(texts, style)
+    again, hidden = {}, {}
+    for path, result in results.items():
+        if isinstance(result, str) and result != texts[path]:
+            reworded = _compare(texts[path], result, path)
+            if reworded and may_hide:
+                again[path], hidden[path] = meaning.hide(texts[path], reworded)
+            elif reworded != []:
+                results[path] = _fault(path, "its meaning would change")
+    for path, result in _checked(again, style, may_hide=False).items() if again else ():
+        if isinstance(result, str):
+            result = meaning.reveal(result, hidden[path])
+            result = result if _compare(texts[path], result, path) == [] else _fault(path, "its meaning would change")
+        results[path] = result
+    return results
+
+
+def _settled(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError]:
+    results: dict[Path, str | NolaError] = {}
+    for _ in range(_MAX_PASSES):
+        results |= (laid_out := _lay_out(texts, style))
+        texts = {path: text for path, text in laid_out.items() if isinstance(text, str) and text != texts[path]}
+    return results | {path: _fault(path, "its layout does not settle") for path in texts}
+
+
+def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError]:
+    results: dict[Path, str | NolaError] = {}
+    layouts = {path: Layout(text if text.endswith("\n") else text + "\n", style) for path, text in texts.items()}
+    while layouts:
+        for path, layout in layouts.items():
+            try:
+                results[path] = layout.result()
+            except Waiting:
+                pass
+            except Exception as error:
+                results[path] = _fault(path, f"{type(error).__name__}: {error}")
+        layouts = {path: layout for path, layout in layouts.items() if path not in results}
+        answers = format_all([layout.question() for layout in layouts.values()], style) if layouts else []
+        for (path, layout), answer in zip(list(layouts.items()), answers, strict=True):
+            if answer is None:
+                results[path] = _fault(path, "ruff cannot read it")
+                del layouts[path]
+            else:
+                layout.answer(answer)
+    return results
+
+
+def _tree(source: str, path: Path) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return parse(source, path)
+
+
+def _compare(before: str, after: str, path: Path) -> list[ast.expr] | None:
+    try:
+        return meaning.compare(_tree(before, path), _tree(after, path))
+    except NolaError:
+        return None
+
+
+def _fault(path: Path, reason: str) -> NolaError:
+    hint = "this is a fault in Nola: please report it, with the file. `# fmt: off` keeps fmt away from a part of it"
+    return NolaError("NOLA2021", f"this file is left as it is, since {reason}", path=str(path), hint=hint)
