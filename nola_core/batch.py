@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sized
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sized
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from nola_core import frames
 from nola_core.config import is_count
 from nola_core.drivers import IO, Done
-from nola_core.errors import NolaError, ProviderError, coded, hide_our_frames
+from nola_core.errors import Misuse, ProviderError, coded, hide_our_frames
 from nola_core.frames import Frame
 from nola_core.intent import Intent, require
 
@@ -34,17 +35,26 @@ class Gather(Intent[list[T]]):
     def _take_items(self) -> Iterator[Any]:
         self._reads.append(None)
         if len(self._reads) > 1 and isinstance(self._items, Iterator):
-            raise NolaError(
+            raise Misuse(
                 "NOLA3035",
                 "this gather has already read its iterator, so it cannot run again",
                 hint="give gather a list; to retry, put .with_retry(n) on each intent inside it",
             )
-        return iter(self._items)
+        return map(_checked, self._items)
 
     async def _perform(self, frame: Frame, io: IO) -> list[T]:
+        failure: Exception | None = None
+
         async def attempt(frame: Frame) -> list[T]:
-            async with contextlib.aclosing(self._results(frame, contextvars.copy_context(), io)) as results:
-                found = {index: result async for index, result in results}
+            nonlocal failure
+            try:
+                async with contextlib.aclosing(self._results(frame, contextvars.copy_context(), io)) as results:
+                    found = {index: result async for index, result in results}
+            except Exception as error:
+                if failure is not None and isinstance(self._items, Iterator):
+                    raise error from failure  # The retry met a spent iterator. Say why there was one.
+                failure = error
+                raise
             return [found[index] for index in range(len(found))]
 
         return await self._attempts(attempt, frame)
@@ -90,6 +100,17 @@ class Gather(Intent[list[T]]):
         from nola_core.progress import progress_bar
 
         return progress_bar(total)
+
+
+def _checked(item: Any) -> Any:
+    if isinstance(item, CoroutineType):  # It would pass for a finished value.
+        item.close()
+        raise Misuse(
+            "NOLA3035",
+            f"gather got a coroutine of `{item.__name__}`, not an intent",
+            hint=f"make it an infer function, or write call({item.__name__}, ...)",
+        )
+    return item
 
 
 async def run_all(
@@ -156,5 +177,6 @@ def gather(
 ) -> Gather[Any]:
     """Run many intents, at most `limit` at once. Results come in order, and finished values pass through."""
     require(isinstance(intents, Iterable) and not isinstance(intents, str), "gather", "one list or iterator of intents")
+    require(not isinstance(intents, Mapping), "gather", "a list of intents; for a dict, its .values()")
     require(is_count(limit, 1), "limit", "a whole number, 1 or more; the intents go in one list")
     return Gather(intents, limit, return_exceptions, progress, executor)

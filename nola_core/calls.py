@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from nola_core.asks import Question, task_parts
@@ -66,8 +66,19 @@ def _fill(template: Any, path: Path, value_of: Callable[[Path, Slot], Any]) -> A
         return value_of(path, template)
     if not isinstance(template, _Display):
         return template
-    items = {key: _fill(item, (*path, str(key)), value_of) for key, item in template.items.items()}
+    named = zip(template.items.items(), _distinct(map(str, template.items)), strict=True)
+    items = {key: _fill(item, (*path, name), value_of) for (key, item), name in named}
     return items if template.kind is dict else template.kind(items.values())
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """The keys `1` and `"1"` are spelt alike, as are the arguments of `f(a, /, **more)` when `more` has an `a`."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "'"
+        taken[name] = None
+    return list(taken)
 
 
 def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -106,7 +117,7 @@ class CallIntent(Question[T_co]):
                 f"this call intent's callee is a {type(function).__name__}, which cannot be called",
                 hint="name a function before the parentheses",
             )
-        names = [*_positional_names(function, len(self._args)), *self._kwargs]
+        names = _distinct([*_positional_names(function, len(self._args)), *self._kwargs])
         templates = list(zip(names, [*self._args, *self._kwargs.values()], strict=True))
         blanks: list[tuple[Path, str, Any]] = []
         for parameter, template in templates:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from nola_core import discovery, runs
-from nola_core.errors import NolaError
+from nola_core.errors import Misuse, NolaError
 from nola_core.model import DEFAULT_TIMEOUT, Model
 
 if TYPE_CHECKING:
@@ -118,10 +118,10 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         keys["observers"] = tuple(keys["observers"])
     for key, value in keys.items():
         if key not in _RULES:
-            raise NolaError("NOLA3003", f"`{key}` is not a config key", hint=f"the keys are {', '.join(_RULES)}")
+            raise Misuse("NOLA3003", f"`{key}` is not a config key", hint=f"the keys are {', '.join(_RULES)}")
         fits, wanted = _RULES[key]
         if not fits(value):
-            raise NolaError("NOLA3003", f"the config's `{key}` is not valid", hint=f"set it to {wanted}")
+            raise Misuse("NOLA3003", f"the config's `{key}` is not valid", hint=f"set it to {wanted}")
     return keys
 
 

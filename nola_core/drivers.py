@@ -8,6 +8,7 @@ that loads asyncio.
 from __future__ import annotations
 
 import contextvars
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -157,6 +158,12 @@ class _Threads(Group):
             return self._done.get(timeout=None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
         except Empty:
             raise Late from None
+
+
+def loop_is_running() -> bool:
+    """Whether this thread is in an event loop, which blocking would then hold up."""
+    running = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return running is not None and running() is not None
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:

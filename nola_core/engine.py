@@ -126,7 +126,7 @@ class Inquiry:
                 correction = None
                 continue
             try:
-                return self.answer.parse(reply.text)
+                return self.frame.validate(self.answer.parse, reply.text)
             except Invalid as invalid:
                 problems = invalid.problems
             if reply.draft and correction is None:
@@ -168,12 +168,12 @@ class Inquiry:
         return request
 
     async def _send(self, request: Request) -> Reply:
-        budgets, relay, reply = self.frame.budgets, None, None
+        settle, relay, reply = None, None, None
         check_cancelled()
-        if budgets:
+        if self.frame.budgets:
             from nola_core.guards import admit
 
-            await admit(budgets, self.io)
+            settle = await admit(self.frame, self.io)
         try:
             if self.frame.listener is not None:
                 from nola_core.streaming import Relay
@@ -185,8 +185,8 @@ class Inquiry:
             reply = await respond(self.model, request, self.io)
         finally:
             request.on_text = None
-            for budget in budgets:
-                budget.release(None if reply is None else reply.usage)
+            if settle is not None:
+                settle(None if reply is None else reply.usage)
         self.receipt.turns.append(Turn(reply.model, reply.usage, [], reply.replayed))
         if relay is not None:
             await relay.finish(reply)

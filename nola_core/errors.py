@@ -2,20 +2,24 @@
 
 NolaError             any coded error
 ├── NolaSyntaxError   1xxx and 2xxx on import; also a SyntaxError
+├── Misuse            a wrong call into Nola, placed where the user made it
 └── ProviderError     NOLA3026, a fault of the vendor or of the way to it
 Retry                 not an error of ours: what a tool raises to answer the model with a complaint
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 from nola_core.diagnostic import Diagnostic
 
 if TYPE_CHECKING:
     from nola_core.receipts import Receipt
+
+_OURS = ("nola_core.", "nola_providers.", "nola_router.")
 
 
 class NolaError(Exception):
@@ -45,7 +49,12 @@ class NolaError(Exception):
         return self.diagnostic.render()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Exception.__new__, (type(self), *self.args), {**self.__dict__, "args": self.args}
+        state = {**self.__dict__, "args": self.args}
+        if self.receipt is not None:
+            from nola_core.parcels import picklable
+
+            state["receipt"] = picklable(self.receipt)
+        return Exception.__new__, (type(self), *self.args), state
 
 
 class NolaSyntaxError(NolaError, SyntaxError):
@@ -93,6 +102,14 @@ class ProviderError(NolaError):
         return self.status in (401, 403)
 
 
+class Misuse(NolaError):
+    """A call into Nola that is wrong in itself. Its place is the line that made the call."""
+
+    def __init__(self, code: str, message: str, *, hint: str) -> None:
+        super().__init__(code, message, hint=hint)
+        at_caller(self)
+
+
 class Retry(Exception):
     """Raise this in a tool to send its message to the model, and let the loop go on."""
 
@@ -110,6 +127,18 @@ def coded(error: BaseException | None) -> Iterator[NolaError]:
     while isinstance(error, NolaError):
         yield error
         error = error.__cause__ if error.code == "NOLA3021" else None
+
+
+def at_caller(error: NolaError) -> NolaError:
+    """Give an error that has no place yet that of the user's code which called Nola."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith((*_OURS, "contextlib")):
+        frame = frame.f_back
+    if frame is not None and not error.diagnostic.path:
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] not in ("nola_cli", "asyncio", "concurrent", "threading"):
+            error.diagnostic = error.diagnostic._replace(path=frame.f_code.co_filename, line=frame.f_lineno)
+    return error
 
 
 def hide_our_frames(error: BaseException) -> None:
@@ -132,4 +161,4 @@ def hide_our_frames(error: BaseException) -> None:
 
 
 def _is_ours(entry: TracebackType) -> bool:
-    return str(entry.tb_frame.f_globals.get("__name__")).startswith(("nola_core.", "nola_providers.", "nola_router."))
+    return str(entry.tb_frame.f_globals.get("__name__")).startswith(_OURS)

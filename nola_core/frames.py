@@ -6,7 +6,7 @@ import contextvars
 import functools
 import os
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nola_core.config import Config
 from nola_core.drivers import IO
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from nola_core.guards import Approval, Budget
     from nola_core.messages import Message
     from nola_core.scopes import Scope
+
+T = TypeVar("T")
 
 
 class Frame(NamedTuple):
@@ -29,6 +31,8 @@ class Frame(NamedTuple):
     parallel_tools: bool = False
     approvals: tuple[Approval, ...] = ()
     budgets: tuple[Budget, ...] = ()
+    blocks_loop: bool = False
+    """Whether an event loop stands still until this ends. It is looked into only under a budget."""
     history: list[Message] | None = None
     """The conversation that asks go on from, and add to."""
     listener: Callable[[Event], Awaitable[None]] | None = None
@@ -58,6 +62,16 @@ class Frame(NamedTuple):
         token = current.set(self)
         try:
             return await io.call(function, *args, **kwargs)
+        finally:
+            current.reset(token)
+
+    def validate(self, parse: Callable[[Any], T], text: Any) -> T:
+        """Run what calls the user's validators. One may make an ask, and the guards cover that too."""
+        if not (self.budgets or self.approvals):
+            return parse(text)
+        token = current.set(current.get()._replace(budgets=self.budgets, approvals=self.approvals))
+        try:
+            return parse(text)
         finally:
             current.reset(token)
 

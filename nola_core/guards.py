@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nola_core import frames
 from nola_core.drivers import IO
 from nola_core.errors import NolaError
+from nola_core.frames import Frame
 from nola_core.model import Usage
 from nola_core.schema.groups import members
 from nola_core.schema.tools import Tool
-
-if TYPE_CHECKING:
-    from nola_core.frames import Frame
 
 
 class Budget:
@@ -22,6 +21,9 @@ class Budget:
 
     A request's cost is known only afterwards. So each one in flight is counted as the dearest so far, and a request
     waits while those could use up the tokens. Many asks at once then overshoot by about one request, as one ask can.
+
+    No request may wait for one that it holds up itself. So one that blocks an event loop never `waits`, and one that
+    stands still for a stream's reader is not `awaited`.
     """
 
     def __init__(self, tokens: int | None, requests: int | None) -> None:
@@ -38,7 +40,7 @@ class Budget:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def reserve(self) -> bool:
+    def reserve(self, waits: bool, awaited: bool) -> bool:
         """Count a request as in flight, or say that it must wait."""
         with self._lock:
             for unit, spent, cap in (
@@ -53,17 +55,17 @@ class Budget:
                     )
             if self._lent:
                 return False
-            if self.max_tokens is not None and self._in_flight:
+            if waits and self.max_tokens is not None and self._in_flight:
                 expected = self.max_tokens if self._dearest is None else self._in_flight * self._dearest
                 if self.tokens + expected >= self.max_tokens:
                     return False
             self.requests += 1
-            self._in_flight += 1
+            self._in_flight += awaited
             return True
 
-    def release(self, usage: Usage | None, sent: bool = True) -> None:
+    def release(self, usage: Usage | None, awaited: bool, sent: bool = True) -> None:
         with self._lock:
-            self._in_flight -= 1
+            self._in_flight -= awaited
             self.requests -= not sent
             if usage is not None:
                 cost = usage.input_tokens + usage.output_tokens
@@ -85,8 +87,21 @@ class Budget:
             self._lent = False
 
 
-async def admit(budgets: Sequence[Budget], io: IO) -> None:
-    await _hold_all(budgets, Budget.reserve, lambda budget: budget.release(None, sent=False), io)
+async def admit(frame: Frame, io: IO) -> Callable[[Usage | None], None]:
+    """Wait until every budget allows one more request. Call what this returns with its cost, once it has ended."""
+    waits, awaited = not frame.blocks_loop, frame.listener is None or not io.blocking
+    await _hold_all(
+        frame.budgets, lambda each: each.reserve(waits, awaited), lambda each: each.release(None, awaited, False), io
+    )
+    # An ask that a custom model or an observer makes meanwhile would wait for this very request.
+    token = frames.current.set(frames.current.get()._replace(budgets=()))
+
+    def settle(usage: Usage | None) -> None:
+        for budget in frame.budgets:
+            budget.release(usage, awaited)
+        frames.current.reset(token)
+
+    return settle
 
 
 async def lend(budgets: Sequence[Budget], io: IO) -> None:

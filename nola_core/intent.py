@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, TypeVar
 
 from nola_core import frames
 from nola_core.config import is_count, is_duration, is_model
-from nola_core.drivers import BLOCKING, IO, Resolvable, drive
-from nola_core.errors import NolaError, coded, hide_our_frames
+from nola_core.drivers import BLOCKING, IO, Resolvable, drive, loop_is_running
+from nola_core.errors import Misuse, coded, hide_our_frames
 from nola_core.frames import Frame
 from nola_core.model import Model
 from nola_core.receipts import Event
@@ -39,6 +39,8 @@ class Intent(Resolvable, Generic[T_co]):
         return await self._within(frames.current.get(), io)
 
     def _within(self, outer: Frame, io: IO) -> Awaitable[T_co]:
+        if outer.budgets and io.blocking and loop_is_running():
+            outer = outer._replace(blocks_loop=True)
         return self._perform(outer.under(self._options) if self._options else outer, io)
 
     async def _attempts(self, attempt: Callable[[Frame], Awaitable[T_co]], frame: Frame) -> T_co:
@@ -86,7 +88,7 @@ class Intent(Resolvable, Generic[T_co]):
         return stream_of(self)
 
     def __bool__(self) -> NoReturn:
-        raise NolaError(
+        raise Misuse(
             "NOLA3035",
             "an intent is neither true nor false until it has run",
             hint="put `ask` before it; in plain Python, call .run() or await it",
@@ -174,7 +176,7 @@ class Intent(Resolvable, Generic[T_co]):
         return self._with(scopes=())
 
 
-class BadOption(NolaError, ValueError):
+class BadOption(Misuse, ValueError):
     """NOLA3035, for an argument that is out of range."""
 
 

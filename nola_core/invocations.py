@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
-import re
 import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, get_args, overload
@@ -50,7 +50,7 @@ class Invocation(Intent[T_co]):
             scope.add(self._shown)
             inside = frame._replace(scopes=(*frame.scopes, scope), parent=number)
             body = self._function.__wrapped__
-            boxed = _boxed_async if inspect.iscoroutinefunction(inspect.unwrap(body)) else _boxed
+            boxed = _boxed_async if inspect.iscoroutinefunction(body) else _boxed
             result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
             return result[0]
 
@@ -67,8 +67,10 @@ class Invocation(Intent[T_co]):
 
 
 # In a box, an intent that the function returns comes back as it is, and is not run.
-def _boxed(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any]:
-    return (body(*args, **kwargs),)
+def _boxed(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = body(*args, **kwargs)
+    # A plain decorator over an `async def` gives a coroutine.
+    return _boxed_async(lambda: result, (), {}) if inspect.iscoroutine(result) else (result,)
 
 
 async def _boxed_async(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any]:
@@ -115,13 +117,30 @@ def _signature(function: Callable[..., Any]) -> Signature:
 
 
 def _is_context(annotation: Any, names: dict[str, Any]) -> bool:
-    """Only the head of a quoted annotation is looked up, as the type inside it may not exist yet."""
     annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):
-        first, *rest = re.split(r"[\[|]", annotation.strip("'\""))[0].strip().split(".")
-        if first not in names:  # Imported under TYPE_CHECKING, or inside a function.
-            return [first, *rest][-1] == "Context"
-        annotation = functools.reduce(lambda owner, name: getattr(owner, name, None), rest, names[first])
+        try:
+            return _names_context(ast.parse(annotation.strip(), mode="eval").body, names)
+        except SyntaxError:
+            return False
     if hasattr(annotation, "__metadata__"):
         return any(mark is _Mark for mark in annotation.__metadata__)
     return any(_Mark in getattr(member, "__metadata__", ()) for member in get_args(annotation) if member is not None)
+
+
+def _names_context(node: ast.expr, names: dict[str, Any]) -> bool:
+    """Only the heads in a quoted annotation are looked up, as the type inside `Context` may not exist yet."""
+    if isinstance(node, ast.Constant):
+        return _is_context(node.value, names)
+    if isinstance(node, ast.BinOp):
+        return _names_context(node.left, names) or _names_context(node.right, names)
+    inside = node.slice if isinstance(node, ast.Subscript) else None
+    head = ast.unparse(node.value if isinstance(node, ast.Subscript) else node)
+    first, *rest = head.split(".")
+    if inside is not None and head.rpartition(".")[2] in ("Optional", "Union", "Annotated"):
+        members = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+        return any(_names_context(member, names) for member in members[: 1 if head.endswith("Annotated") else None])
+    if first in names:
+        return _is_context(functools.reduce(lambda owner, name: getattr(owner, name, None), rest, names[first]), {})
+    # It is imported under TYPE_CHECKING, or inside a function. Other libraries have a `Context` too.
+    return head == "nola_core.Context" or (head == "Context" and inside is not None)

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from nola_core.drivers import IO, Done, Group, Job, Late, Resolvable
+from nola_core.drivers import IO, Done, Group, Job, Late, Resolvable, check_cancelled, loop_is_running
 from nola_core.errors import NolaError
 from nola_core.threads import HAS_THREADS
 
@@ -27,8 +27,10 @@ class Awaited:
         if inspect.iscoroutinefunction(function) or not HAS_THREADS:
             result = function(*args, **kwargs)
         else:
+            loop = asyncio.get_running_loop()
 
             async def job(io: IO) -> Any:
+                _waiting_loop.set(loop)
                 return function(*args, **kwargs)
 
             with _Tasks() as group:
@@ -96,14 +98,25 @@ class _Tasks(Group):
 _depth = contextvars.ContextVar("nola_loop_depth", default=0)
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
 _own = threading.local()
+_waiting_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None]
+_waiting_loop = contextvars.ContextVar("nola_waiting_loop", default=None)
+_SECONDS_BETWEEN_CHECKS = 0.05
 
 
 def wait_for(awaitable: Awaitable[Any]) -> Any:
-    """Block until an awaitable ends. It runs on a lasting loop, so what it opens there is still good the next time."""
+    """Block until an awaitable ends, or until no one waits for this thread any more.
+
+    If a loop awaits this thread, it runs there, since the user's connections and locks belong to that loop. Else it
+    runs on a lasting loop, so what it opens there is still good the next time.
+    """
     depth = max(_depth.get(), getattr(_own, "depth", 0))
+    loop = _waiting_loop.get()
+    if loop is not None and (loop_is_running() or not loop.is_running()):  # A copy of the context has strayed.
+        loop = None
 
     async def run() -> Done:
-        _depth.set(depth + 1)
+        _depth.set(depth if loop else depth + 1)
+        _waiting_loop.set(None)
         try:
             return Done(None, await awaitable)
         except BaseException as error:  # SystemExit would otherwise end the loop, and leave the caller waiting.
@@ -111,8 +124,13 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
 
     if not HAS_THREADS:
         return _without_waiting(run()).result()
-    future = asyncio.run_coroutine_threadsafe(run(), _background_loop(depth))
+    future = asyncio.run_coroutine_threadsafe(run(), loop or _background_loop(depth))
     try:
+        while not future.done():
+            with contextlib.suppress(TimeoutError):
+                future.exception(_SECONDS_BETWEEN_CHECKS)
+                break
+            check_cancelled()
         return future.result().result()
     finally:
         future.cancel()

@@ -6,6 +6,7 @@ wrappers, whose one `respond` serves blocking and awaited use alike. Whoever has
 
 from __future__ import annotations
 
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -165,7 +166,7 @@ async def respond(model: Model, request: Request, io: IO) -> Reply:
 
 async def call_in_time(function: Callable[[Request], Any], request: Request, io: IO) -> Any:
     """Call a user's function of the request, and give up on it at the deadline."""
-    if io.blocking and request.timeout >= DEFAULT_TIMEOUT:
+    if io.blocking and request.timeout >= DEFAULT_TIMEOUT and not inspect.iscoroutinefunction(function):
         # Blocking code can only be left behind on another thread. Spare it that unless a shorter limit was asked for.
         result = await io.call(function, request)
         request.time_left()

@@ -6,6 +6,9 @@ chunk, and a process pool would break. Errors keep their causes, which pickle dr
 
 from __future__ import annotations
 
+import contextvars
+import copy
+import dataclasses
 import pickle
 import sys
 import traceback
@@ -16,6 +19,8 @@ from nola_core.errors import NolaError, hide_our_frames
 from nola_core.receipts import Receipt
 
 Parcel: TypeAlias = bytes | tuple[list[Done], list[Receipt]]
+
+_on_trial = contextvars.ContextVar("nola_pickle_trial", default=False)
 
 
 def pack(outcomes: list[Done], receipts: list[Receipt]) -> bytes:
@@ -45,11 +50,25 @@ def unpack(parcel: Parcel) -> tuple[list[Done], list[Receipt]]:
     return [Done(key, value, errors[0] if errors else None) for key, value, errors in rows], receipts
 
 
+def picklable(receipt: Receipt) -> Receipt | None:
+    """An error's receipt, or else a copy that pickles, so that a connection among its arguments costs only itself."""
+    if _on_trial.get():  # The receipt leads back to its error.
+        return None
+    token = _on_trial.set(True)
+    try:
+        if _fault(receipt):
+            turns = [turn._replace(calls=list(map(copy.copy, turn.calls))) for turn in receipt.turns]
+            _mend(receipt := dataclasses.replace(receipt, turns=turns))
+        return receipt
+    finally:
+        _on_trial.reset(token)
+
+
 def _dumps(value: Any) -> bytes:
     try:
         data = pickle.dumps(value)
     except Exception:
-        if "cloudpickle" not in sys.modules:
+        if "cloudpickle" not in sys.modules or _on_trial.get():
             raise
         data = sys.modules["cloudpickle"].dumps(value)  # The types that Dask sent by value must go back that way.
     pickle.loads(data)

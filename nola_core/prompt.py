@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from nola_core.errors import NolaError, at_caller, hide_our_frames
 from nola_core.jsontext import encodable
 from nola_core.messages import Attachment, UserMessage
 from nola_core.schema.data import show
@@ -23,7 +24,11 @@ def splice(value: object) -> str:
     """A value as part of the author's own words: a str as it is, anything else as compact JSON."""
     if type(value) is str:
         return value
-    shown = show(value, "the value of a ${} hole", False)
+    try:
+        shown = show(value, "the value of a `${}` hole", False)
+    except NolaError as error:
+        hide_our_frames(at_caller(error))
+        raise
     if shown.attachments:
         raise TypeError("an Image or File cannot be spliced into words; give it to the ask as a value")
     return shown.text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -128,11 +129,16 @@ class Event(NamedTuple):
 Observer = Callable[[Event], object]
 
 next_id = itertools.count(1).__next__
+_observing: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("nola_observing", default=())
 _failed_observers: dict[int, Observer] = {}
 
 
 def notify(observers: Sequence[Observer], event: Event) -> None:
     for observer in observers:
+        busy = _observing.get()
+        if id(observer) in busy:  # It made this ask itself, and would make another on hearing of it.
+            continue
+        token = _observing.set((*busy, id(observer)))
         try:
             observer(event)
         except Exception:
@@ -141,3 +147,5 @@ def notify(observers: Sequence[Observer], event: Event) -> None:
 
                 _failed_observers[id(observer)] = observer
                 logging.getLogger("nola").exception("an observer raised; its later errors are not logged")
+        finally:
+            _observing.reset(token)

@@ -26,12 +26,14 @@ class Scope:
         key = tuple(tuple(p) if isinstance(p, Mapping) else getattr(p, "__code__", p) for p in parts)
         self._statements[key] = tuple(dict(p) if isinstance(p, Mapping) else p for p in parts)
 
+    def _said(self) -> list[list[Said]]:
+        return [[part() if callable(part) else part for part in parts] for parts in list(self._statements.values())]
+
     def read(self) -> list[Said]:
         """The parts as they are now. A name that is bound twice stands once, with its later value."""
         parts: list[Said] = []
         bound: dict[str, int] = {}
-        for statement in list(self._statements.values()):
-            said = [part() if callable(part) else part for part in statement]
+        for said in self._said():
             if len(said) > 1 or not isinstance(said[0], Mapping):
                 parts += said
                 continue
@@ -42,7 +44,7 @@ class Scope:
 
     def __getstate__(self) -> dict[str, Any]:
         """Lambdas do not pickle, so another process gets what they say now."""
-        statements = {index: (part,) for index, part in enumerate(self.read())}
+        statements = dict(enumerate(map(tuple, self._said())))
         return {"kind": self.kind, "name": self.name, "spec": None, "_statements": statements}
 
 

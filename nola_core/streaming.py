@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import functools
+import threading
 import types
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from nola_core import frames
 from nola_core.drivers import BLOCKING, IO, Done, check_cancelled, drive
-from nola_core.errors import NolaError, hide_our_frames
+from nola_core.errors import Misuse, hide_our_frames
 from nola_core.model import Reply
 from nola_core.receipts import Event
 
@@ -33,6 +36,8 @@ class Stream(Generic[E_co, T_co]):
         self._blocking = True
         self._closed = False
         self._end: Done | None = None
+        self._busy = threading.Lock()  # Held by whoever is reading or closing the source.
+        self._wake: Callable[[], object] | None = None
 
     @property
     def result(self) -> T_co:
@@ -41,29 +46,52 @@ class Stream(Generic[E_co, T_co]):
             for _event in self:
                 pass
         if self._end is None:
-            raise NolaError(
+            raise Misuse(
                 "NOLA3035", "this stream has no result", hint="read a single ask's stream to its end, then its .result"
             )
         result: T_co = self._end.result()
         return result
 
     async def _next(self, io: IO) -> Any:
-        if self._closed:
-            raise StopAsyncIteration
-        if self._events is None:
-            self._events, self._blocking = self._source(io), io.blocking
+        if self._closed or not self._busy.acquire(blocking=False):
+            if self._closed:
+                raise StopAsyncIteration
+            raise Misuse("NOLA3035", "this stream is already being read", hint="read it in one place at a time")
         try:
-            event = await anext(self._events)
+            if self._events is None:
+                self._events, self._blocking = self._source(io), io.blocking
+            event = await (anext(self._events) if io.blocking else self._unless_closed(anext(self._events)))
         except StopAsyncIteration:
             raise
         except Exception as error:
             self._end = Done(None, error=error)
             raise
+        finally:
+            self._busy.release()
         if isinstance(event, Done):
-            self._end = event
+            self._end, self._closed = event, True
+        if self._closed:
             await self.aclose()
             raise StopAsyncIteration
         return event
+
+    async def _unless_closed(self, event: Awaitable[Any]) -> Any:
+        """Another task or thread may close the stream while its reader waits."""
+        import asyncio
+
+        def expire() -> None:
+            if self._wake is wake and not scope.expired():
+                scope.reschedule(0)
+
+        wake = self._wake = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, expire)
+        try:
+            async with asyncio.timeout(None) as scope:
+                return await event
+        except TimeoutError:
+            if not scope.expired():
+                raise
+        finally:
+            self._wake = None
 
     def __next__(self) -> E_co:
         try:
@@ -94,13 +122,19 @@ class Stream(Generic[E_co, T_co]):
 
     async def aclose(self) -> None:
         self._closed = True
-        if self._events is not None:
-            await self._events.aclose()
+        if self._busy.acquire(blocking=False):
+            try:
+                if self._events is not None:
+                    await self._events.aclose()
+            finally:
+                self._busy.release()
+        elif (wake := self._wake) is not None:  # The reader closes the source, as soon as it wakes.
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                wake()
 
     def close(self) -> None:
         # Sources clean up without waiting: they close a paused coroutine, or cancel a group.
-        if self._events is None or not getattr(self._events, "ag_running", False):
-            drive(self.aclose())
+        drive(self.aclose())
 
     def __enter__(self) -> Self:
         return self

@@ -100,7 +100,7 @@ class _ToolRun(Execution):
             if call.name not in tools:
                 raise Invalid([f"there is no tool `{call.name}`; the tools are: {', '.join(tools) or 'none'}"])
             tool = tools[call.name]
-            args, kwargs = tool.bind(self.asked.arguments)
+            args, kwargs = self.inquiry.frame.validate(tool.bind, self.asked.arguments)
         except Invalid as invalid:
             call.args, call.outcome = self.asked.args, "invalid"
             call.error = "The call did not run:\n" + "\n".join(f"- {problem}" for problem in invalid.problems[:20])

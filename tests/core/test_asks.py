@@ -169,3 +169,15 @@ def test_observers_see_each_event_and_cannot_break_an_ask(resolve, caplog):
     assert resolve(ask("a number", returns=int)) == 1
     assert [e.kind for e in events] == ["ask_start", "request", "reply", "invalid", "request", "reply", "ask_end"]
     assert len([record for record in caplog.records if record.name == "nola"]) == 1
+
+
+def test_an_observer_is_not_told_of_its_own_asks(resolve):
+    heard = []
+
+    def judge(event):
+        if event.kind == "ask_end":
+            ask("was that fair?").run()
+
+    scripted(lambda request: "yes", observers=[judge, heard.append])
+    resolve(ask("x"))
+    assert [event.name for event in heard if event.kind == "ask_start"] == ["x", "was that fair?"]

@@ -64,3 +64,12 @@ def test_a_callee_that_is_not_callable(resolve):
 def test_gather_of_slots_takes_one_request(resolve):
     scripted([{"intents": {"0": "a", "1": 2}}, "c"])
     assert resolve(call(gather, [slot("a", str), slot("b", int), ask("c")])) == ["a", 2, "c"]
+
+
+def test_slots_that_are_spelt_alike_stay_apart(resolve):
+    def take(a, /, **more):
+        return a, more
+
+    scripted([{"a": {"1": 5, "1'": "five"}, "a'": True}])
+    intent = call(take, {1: slot("x", int), "1": slot("y", str)}, a=slot("z", bool))
+    assert resolve(intent) == ({1: 5, "1": "five"}, {"a": True})

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import importlib
+import pickle
 import sys
 
 import pytest
@@ -105,3 +107,51 @@ def test_methods_wrong_arguments_and_returned_intents(resolve, echo):
         Desk().later()
     with raises("NOLA1004"):
         infer(lambda: (yield))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "shown"),
+    [
+        ("Optional[Context[Undefined]]", True),
+        ("None | Context[str]", True),
+        ("typing.Union[None, 'Context[str]']", True),
+        ("Annotated[Context[str], 'a note']", True),
+        ("nola_core.Context[str]", True),
+        ("click.Context", False),
+        ("mcp.Context[Session, None]", False),
+        ("Callable[[Context[str]], str]", False),
+        ("any words at all", False),
+    ],
+)
+def test_a_quoted_annotation_marks_context_as_it_would_unquoted(echo, annotation, shown):
+    def body(value):
+        return ask("go").run()
+
+    body.__annotations__["value"] = annotation
+    assert ("secret" in infer(body)("secret").run()) is shown
+
+
+def test_a_bare_context_that_is_not_imported_is_another_librarys(echo):
+    names = {"ask": ask}
+    exec("def body(ctx: 'Context', text: 'Context[str]'): return ask('go').run()", names)
+    prompt = infer(names["body"])("secret", "shown").run()
+    assert "shown" in prompt
+    assert "secret" not in prompt
+
+
+def test_decorators_under_infer_may_turn_sync_to_async_and_back(resolve):
+    async def asynchronous():
+        return 1
+
+    async def awaited():
+        return 1
+
+    assert resolve(infer(functools.wraps(lambda: 1)(awaited))()) == 1
+    assert resolve(infer(functools.wraps(asynchronous)(lambda: asynchronous()))()) == 1
+    assert resolve(infer(functools.wraps(asynchronous)(lambda: 1))()) == 1
+
+
+def test_context_is_the_same_after_pickling(echo):
+    names = {"__name__": "shop", "ask": ask, "context": context}
+    exec("context({'a': 1}); context('about', lambda: {'a': 1}); intent = ask('go')", names)
+    assert pickle.loads(pickle.dumps(names["intent"])).run() == names["intent"].run()

@@ -118,3 +118,56 @@ def test_a_custom_model_must_return_a_reply(resolve):
     configure(model=Custom(lambda request: "hi"))
     with raises("NOLA3003"):
         resolve(ask("x"))
+
+
+def test_async_code_under_an_awaited_sync_function_runs_on_the_awaiting_loop():
+    async def loop_now():
+        return asyncio.get_running_loop()
+
+    async def blocks_its_loop():
+        return gather([call(loop_now)]).run()[0]
+
+    @infer
+    def body():
+        return call(loop_now).run(), gather([call(loop_now)]).run()[0], call(blocks_its_loop).run()
+
+    async def main():
+        direct, gathered, blocked = await body()
+        assert direct is gathered is asyncio.get_running_loop() is not blocked
+
+    asyncio.run(main())
+
+
+def test_cancelling_a_sync_function_cancels_the_async_tool_that_it_waits_for():
+    async def main():
+        started, ended = threading.Event(), threading.Event()
+
+        async def slow():
+            started.set()
+            try:
+                await asyncio.sleep(60)
+            finally:
+                ended.set()
+
+        task = asyncio.ensure_future(infer(lambda: call(slow).run())())
+        assert await asyncio.to_thread(started.wait, 10)
+        task.cancel()
+        assert await asyncio.to_thread(ended.wait, 10)
+
+    asyncio.run(main())
+
+
+def test_an_async_model_is_cancelled_at_the_default_timeout_too(resolve, monkeypatch):
+    monkeypatch.setattr("nola_core.model.DEFAULT_TIMEOUT", 0.05)
+    cancelled = threading.Event()
+
+    async def hang(request):
+        try:
+            await asyncio.sleep(20)
+        except asyncio.CancelledError:
+            cancelled.set()
+
+    scripted(hang, timeout=0.05)
+    with raises("NOLA3027"):
+        resolve(ask("x"))
+    assert cancelled.wait(10)

@@ -1,11 +1,15 @@
 import asyncio
 import functools
+import queue
+import threading
 import types
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from nola_core import Reply, Usage, ask, call, gather, infer, slot
-from nola_providers import tool_calls
+from nola_providers import mock_provider, tool_calls
 from tests.support.asking import raises, scripted
 
 
@@ -98,3 +102,54 @@ def test_a_budget_holds_under_concurrency(resolve, budget):
     assert 1 <= len(model.requests) <= 10
     model = scripted(answer)
     assert resolve(gather([ask("x")] * 10).with_budget(**budget)) == ["x"] * 10
+
+
+def soon(work):
+    """A fault here is a wait with no end."""
+    results = queue.SimpleQueue()
+    threading.Thread(target=lambda: results.put(work()), daemon=True).start()
+    return results.get(timeout=10)
+
+
+def test_a_token_budget_lets_a_streams_reader_ask(resolve):
+    scripted(["one two", "a", "b"])
+
+    @infer
+    def body():
+        return [gather([ask("x")]).run() for _ in ask("x").stream()]
+
+    assert soon(lambda: resolve(body().with_budget(tokens=1000))) == [["a"], ["b"]]
+
+
+def test_a_token_budget_lets_a_custom_model_ask(resolve):
+    scripted(lambda request: ask("x").with_model(mock_provider(["inner"])).run())
+    assert soon(lambda: resolve(infer(lambda: ask("x").run())().with_budget(tokens=1000))) == "inner"
+
+
+def test_a_token_budget_lets_async_code_block_while_others_are_in_flight(resolve):
+    async def slow(request):
+        await asyncio.sleep(0.05)
+        return "slow"
+
+    @infer
+    async def blocking():
+        return ask("x").with_model(mock_provider(["quick"])).run()
+
+    @infer
+    async def both():
+        return await gather([ask("x"), blocking()])
+
+    scripted(slow)
+    assert soon(lambda: resolve(both().with_budget(tokens=1000))) == ["slow", "quick"]
+
+
+def test_a_budget_covers_the_asks_of_validators(resolve):
+    Judged = Annotated[int, AfterValidator(lambda n: ask("is it fair?").run() and n)]
+
+    def pay(amount: Judged) -> None: ...
+
+    for intent, reply in (ask("x", returns=Judged), 1), (ask("x", [pay]), tool_calls(("pay", {"amount": 1}))):
+        model = scripted([reply, "yes"])
+        with raises("NOLA3030"):
+            resolve(intent.with_budget(requests=1))
+        assert len(model.requests) == 1

@@ -4,7 +4,7 @@ import threading
 import pytest
 from pydantic import BaseModel, Field
 
-from nola_core import ProviderError, Reply, ask, call, infer, slot, using
+from nola_core import ProviderError, Reply, ask, call, gather, infer, slot, using
 from nola_core.model import Provider
 from nola_providers import mock_provider, raw_text, tool_calls
 from tests.support.asking import raises, scripted
@@ -127,3 +127,46 @@ def test_a_blocking_stream_runs_tools_on_the_readers_thread_under_the_config_it_
         stream = ask("x", [{"thread": lambda: threading.get_ident()}]).stream()
     assert stream.result == "done"
     assert model.requests[1].transcript[-1].data == threading.get_ident()
+
+
+@pytest.mark.parametrize("how", ["close", "aclose", "thread"])
+@pytest.mark.parametrize("wrap", [lambda intent: intent, lambda intent: gather([intent])], ids=["ask", "gather"])
+def test_a_stream_is_closed_from_elsewhere_while_its_reader_waits(how, wrap):
+    async def main():
+        started, cancelled = asyncio.Event(), asyncio.Event()
+
+        async def hang(request):
+            started.set()
+            try:
+                await asyncio.sleep(60)
+            finally:
+                cancelled.set()
+
+        async def read():
+            return [event async for event in stream]
+
+        scripted(hang)
+        stream = wrap(ask("x")).stream()
+        reader = asyncio.create_task(read())
+        await started.wait()
+        with raises("NOLA3035"):
+            await anext(stream)
+        for _ in range(2):
+            if how == "close":
+                stream.close()
+            else:
+                await (stream.aclose() if how == "aclose" else asyncio.to_thread(stream.close))
+        assert await reader == []
+        await cancelled.wait()
+
+    asyncio.run(asyncio.wait_for(main(), 10))
+
+
+def test_a_blocking_stream_that_is_closed_while_it_is_read_goes_no_further():
+    def stop() -> None:
+        stream.close()
+
+    model = scripted([tool_calls(("stop", {})), "too late"])
+    stream = ask("x", [stop]).stream()
+    assert [event.kind for event in stream] == ["tool_start"]
+    assert len(model.requests) == 1
