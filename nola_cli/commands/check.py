@@ -2,9 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nola_cli.check import check
-from nola_cli.check.formats import FORMATS
-from nola_cli.output import note
+from nola_cli.check.cli import run_check
 
 
 def command(
@@ -18,9 +16,4 @@ def command(
 
     It exits 1 if it finds an error, and 0 if it finds only warnings.
     """
-    report = check(paths or ["."])
-    if not report.files:
-        note("There is no .pyn, .py or .replay.jsonl file to check here.")
-    FORMATS[format](report)
-    if any(finding.severity == "error" for finding in report.findings):
-        raise typer.Exit(1)
+    raise typer.Exit(run_check(paths or [], format))
