@@ -23,7 +23,6 @@ MAX_ITEMS = 5_000_000
 MAX_CHARACTERS = 64_000_000
 _MAX_BITS = 14_000  # Python refuses to write an int of more than 4,300 digits.
 _SEQUENCES = (list, tuple, deque, range, ValuesView)
-_indented = json.JSONEncoder(ensure_ascii=False, indent=2, check_circular=False).encode
 
 
 class Shown(NamedTuple):
@@ -44,6 +43,12 @@ def show(value: Any, name: str, indent: bool = False) -> Shown:
     if isinstance(value, str | Media):
         return Shown(shown, data, tuple(walk.attachments))
     return Shown(_indented(shown) if indent else jsontext.dumps(shown), data, tuple(walk.attachments))
+
+
+def _indented(data: Any) -> str:
+    from pydantic_core import to_json  # Asked to indent, `json` leaves its C encoder and is ten times slower.
+
+    return to_json(data, indent=2).decode("utf-8")
 
 
 def plain(value: Any, name: str) -> Any:

@@ -1,8 +1,8 @@
 """The default sender: httpcore, the layer that does the work under httpx.
 
 Going to it directly spares each request httpx's models, and each process `import httpx`, which loads click and rich.
-A pool's cost for each request grows with its size, so every pool here holds one connection, and a request borrows a
-whole pool from a stack of idle ones. All models share those stacks, and a forked child starts with none.
+A pool's cost for each request grows with its size, so a pool here only makes connections, and a request borrows one
+from a stack of idle ones. All models share those stacks, and a forked child starts with none.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def pool_options(route: Route) -> dict[str, Any]:
     trust = _trust(route.ca_file, route.ca_folder) if route.ca_file or route.ca_folder else None
     if route.ca_file and trust is None:
         raise bad_certificates(route)
-    options: dict[str, Any] = {"ssl_context": trust, "keepalive_expiry": KEEP_ALIVE, "max_connections": 1}
+    options: dict[str, Any] = {"ssl_context": trust, "keepalive_expiry": KEEP_ALIVE}
     if proxy := route.proxy:
         if proxy.scheme.startswith("socks"):
             _require_socks()
@@ -66,38 +66,45 @@ def _require_socks() -> None:
         raise misuse("a SOCKS proxy needs the socksio package", 'install it, as in: pip install "httpx[socks]"')
 
 
-class Droppable(Protocol):
+class Link(Protocol):
+    core: Any
+
     def drop(self) -> None: ...
 
 
-P = TypeVar("P", bound=Droppable)
+L = TypeVar("L", bound=Link)
 
 
-class Idle(Generic[P]):
-    """Pools that no request is using. Each step is one atomic operation on a deque, so threads need no lock."""
+class Idle(Generic[L]):
+    """Connections that no request is using. Each step is one atomic operation on a deque, so threads need no lock."""
 
     def __init__(self) -> None:
-        self._stacks: dict[Route, deque[tuple[float, P]]] = {}
+        self._stacks: dict[Route, deque[tuple[float, L]]] = {}
 
-    def take(self, route: Route) -> P | None:
-        try:
-            return self._stacks[route].pop()[1]
-        except LookupError:
-            return None
+    def take(self, route: Route) -> L | None:
+        """The newest that the server has not closed."""
+        while True:
+            try:
+                link = self._stacks[route].pop()[1]
+            except LookupError:
+                return None
+            if link.core.is_available() and not link.core.has_expired():
+                return link
+            link.drop()
 
-    def give(self, route: Route, pool: P) -> None:
+    def give(self, route: Route, link: L) -> None:
         now = time.monotonic()
         if route not in self._stacks:
             self.drop(before=now - KEEP_ALIVE)
         stack = self._stacks.setdefault(route, deque())
-        stack.append((now, pool))
+        stack.append((now, link))
         self._trim(stack, now - KEEP_ALIVE)
 
     def drop(self, before: float = float("inf")) -> None:
         for stack in list(self._stacks.values()):
             self._trim(stack, before)
 
-    def _trim(self, stack: deque[tuple[float, P]], before: float) -> None:
+    def _trim(self, stack: deque[tuple[float, L]], before: float) -> None:
         try:
             while stack[0][0] < before:
                 stack.popleft()[1].drop()
@@ -113,12 +120,12 @@ def find_header(response: httpcore.Response, name: str) -> str | None:
     return None
 
 
-class _Pool(httpcore.NetworkBackend):
+class _Link(httpcore.NetworkBackend):
     """One connection, whose every wait ends at the deadline of the request that has borrowed it."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, origin: httpcore.Origin) -> None:
         self.deadline = 0.0
-        self.core = httpcore.ConnectionPool(network_backend=self, **pool_options(route))
+        self.core = httpcore.ConnectionPool(network_backend=self, **pool_options(route)).create_connection(origin)
 
     def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.NetworkStream:
         timeout = min(time_left(self.deadline), CONNECT_TIMEOUT)
@@ -131,8 +138,8 @@ class _Pool(httpcore.NetworkBackend):
 class _TimedStream(httpcore.NetworkStream):
     """httpcore's own timeouts start again at each read, so a server that drips bytes would never trip them."""
 
-    def __init__(self, stream: httpcore.NetworkStream, pool: _Pool) -> None:
-        self._stream, self._pool = stream, pool
+    def __init__(self, stream: httpcore.NetworkStream, link: _Link) -> None:
+        self._stream, self._link = stream, link
         self._unsent = b""
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
@@ -143,15 +150,15 @@ class _TimedStream(httpcore.NetworkStream):
             self._unsent = b""
             try:
                 for start in range(0, len(unsent), _PIECE):
-                    self._stream.write(unsent[start : start + _PIECE], time_left(self._pool.deadline))
+                    self._stream.write(unsent[start : start + _PIECE], time_left(self._link.deadline))
             except httpcore.WriteError:
                 pass  # A server that refuses a request early may still have said why.
-        return self._stream.read(max_bytes, time_left(self._pool.deadline))
+        return self._stream.read(max_bytes, time_left(self._link.deadline))
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.NetworkStream:
-        self._stream = self._stream.start_tls(ssl_context, server_hostname, time_left(self._pool.deadline))
+        self._stream = self._stream.start_tls(ssl_context, server_hostname, time_left(self._link.deadline))
         return self
 
     def get_extra_info(self, info: str) -> Any:
@@ -161,7 +168,7 @@ class _TimedStream(httpcore.NetworkStream):
         self._stream.close()
 
 
-_idle: Idle[_Pool] = Idle()
+_idle: Idle[_Link] = Idle()
 atexit.register(_idle.drop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.drop)  # Closing the child's copy of a socket sends nothing.
@@ -170,16 +177,16 @@ if hasattr(os, "register_at_fork"):
 class BlockingCall:
     def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         self._route, self._request = route, make_request(route, target, headers, body)
-        self._pool = _idle.take(route) or _Pool(route)
-        self._pool.deadline = deadline
+        self._link = _idle.take(route) or _Link(route, self._request.url.origin)
+        self._link.deadline = deadline
         self._response: httpcore.Response | None = None
         self._ended = False
 
     async def start(self) -> int:
         try:
-            self._response = self._pool.core.handle_request(self._request)
+            self._response = self._link.core.handle_request(self._request)
         except FAILURES as error:
-            raise failure(error, self._pool.deadline) from None
+            raise failure(error, self._link.deadline) from None
         self._chunks: Iterator[bytes] = self._response.iter_stream()
         return self._response.status
 
@@ -190,7 +197,7 @@ class BlockingCall:
         try:
             chunk = next(self._chunks, b"")
         except FAILURES as error:
-            raise failure(error, self._pool.deadline) from None
+            raise failure(error, self._link.deadline) from None
         self._ended = not chunk
         return chunk
 
@@ -198,6 +205,6 @@ class BlockingCall:
         if self._response:
             self._response.close()
         if self._ended:
-            _idle.give(self._route, self._pool)
+            _idle.give(self._route, self._link)
         else:
-            self._pool.drop()
+            self._link.drop()

@@ -19,12 +19,12 @@ from nola_providers.http.senders.standard import FAILURES, Idle, find_header, ma
 _READ_AHEAD = 2**18
 
 
-class _Pool(httpcore.AsyncNetworkBackend):
+class _Link(httpcore.AsyncNetworkBackend):
     """One connection, whose every wait ends at the deadline of the request that has borrowed it."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, origin: httpcore.Origin) -> None:
         self.deadline = 0.0
-        self.core = httpcore.AsyncConnectionPool(network_backend=self, **pool_options(route))
+        self.core = httpcore.AsyncConnectionPool(network_backend=self, **pool_options(route)).create_connection(origin)
         self._stream: _Stream | None = None
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.AsyncNetworkStream:
@@ -41,9 +41,9 @@ class _Pool(httpcore.AsyncNetworkBackend):
 class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
     """Bytes between asyncio, which pushes them, and httpcore, which pulls them."""
 
-    def __init__(self, pool: _Pool) -> None:
+    def __init__(self, link: _Link) -> None:
         self.loop = asyncio.get_running_loop()
-        self._pool = pool
+        self._link = link
         self._transport: asyncio.Transport
         self._socket: Any = None
         self._unsent = self._unread = b""
@@ -76,7 +76,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
         if self._unsent and not self._closed:
             self._transport.write(self._unsent)
         self._unsent = b""
-        left = time_left(self._pool.deadline)
+        left = time_left(self._link.deadline)
         while not self._unread and not self._closed:
             self._waiter = self.loop.create_future()
             timer = self.loop.call_later(left, self._wake)
@@ -84,7 +84,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
                 await self._waiter
             finally:
                 timer.cancel()
-            left = time_left(self._pool.deadline)
+            left = time_left(self._link.deadline)
         if not self._unread and self._error:
             raise self._error
         data, self._unread = self._unread[:max_bytes], self._unread[max_bytes:]
@@ -95,7 +95,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
     async def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.AsyncNetworkStream:
-        async with asyncio.timeout(time_left(self._pool.deadline)):
+        async with asyncio.timeout(time_left(self._link.deadline)):
             secure = await self.loop.start_tls(self._transport, self, ssl_context, server_hostname=server_hostname)
         self._transport = cast(asyncio.Transport, secure)
         return self
@@ -130,7 +130,7 @@ class AwaitedCall(LoopCall):
     def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
         super().__init__(deadline)
         self._route, self._request = route, make_request(route, target, headers, body)
-        self._pool: _Pool | None = None
+        self._link: _Link | None = None
         self._ended = False
 
     async def start(self) -> int:
@@ -138,11 +138,11 @@ class AwaitedCall(LoopCall):
         if state.idle is None:
             state.idle = Idle()
             state.on_end = state.idle.drop
-        self._idle: Idle[_Pool] = state.idle
-        self._pool = self._idle.take(self._route) or _Pool(self._route)
-        self._pool.deadline = self.deadline
+        self._idle: Idle[_Link] = state.idle
+        self._link = self._idle.take(self._route) or _Link(self._route, self._request.url.origin)
+        self._link.deadline = self.deadline
         try:
-            self._response = await self._pool.core.handle_async_request(self._request)
+            self._response = await self._link.core.handle_async_request(self._request)
         except FAILURES as error:
             raise failure(error, self.deadline) from None
         self._chunks: AsyncIterator[bytes] = self._response.aiter_stream()
@@ -163,7 +163,7 @@ class AwaitedCall(LoopCall):
 
     async def close(self) -> None:
         self.finish()
-        if self._pool and self._ended:
-            self._idle.give(self._route, self._pool)
-        elif self._pool:
-            self._pool.drop()
+        if self._link and self._ended:
+            self._idle.give(self._route, self._link)
+        elif self._link:
+            self._link.drop()
