@@ -3,28 +3,30 @@
     python benchmarks/features.py [PART OF A NAME ...]
 
 A "mock" row times the runtime alone. A "wire" row adds the Chat Completions codec, over a transport that returns
-ready-made bytes. Times are the least of a few rounds, in CPU of all threads. Every case's answer is checked.
+ready-made bytes. Times are the least of a few rounds, in CPU of all threads. Each round's last answer is checked.
 """
 
 import asyncio
 import itertools
 import json
+import math
 import re
 import sys
+import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import httpx
 from pydantic import BaseModel, Field, create_model
-from timing import cpu_each, machine, table
+from report import machine, table
 
 import nola_core
 from nola_core import Tool, configure
 from nola_core.compiler import compile_source
 from nola_providers import mock_provider, openai
 
-ROUNDS, SECONDS = 5, 0.02
+ROUNDS, ROUND_MICROSECONDS = 5, 20_000
 PUBLIC = ["Context", "Conversation", "ask", "call", "context", "gather", "infer", "members", "slot"]
 
 
@@ -101,7 +103,7 @@ def many_tools(count: int) -> dict[str, Any]:
 
 def many_functions(count: int) -> dict[str, Any]:
     names: dict[str, Any] = {}
-    exec("".join(f"def tool{n}(id: int):\n 'Does one thing.'\n" for n in range(count - 1)), names)
+    exec("".join(f"def tool{n}(id: int):\n 'Does thing {n} of {count}.'\n" for n in range(count - 1)), names)
     return {"tools": [find, *filter(callable, names.values())], "model": wire(CALLS_FIND, SAYS_ORDER)}
 
 
@@ -220,45 +222,55 @@ async def repeat(main: Callable[[], Any], times: int) -> Any:
     return answer
 
 
-def measure(case: Case, size: int, ways: list[tuple[str, bool]], runner: asyncio.Runner) -> tuple[list[float], int]:
-    """Microseconds in each way, and the peak of new memory in the first."""
+class Figures(NamedTuple):
+    times: list[float]
+    """Microseconds, for each of WAYS."""
+    first_use: float
+    """Microseconds for the very first run, which builds the schemas."""
+    peak: int
+
+
+def measure(case: Case, size: int, runner: asyncio.Runner) -> Figures:
     given = {"value": "Two chains, please.", "answer": ORDER, "model": mock(ORDER)} | case.given(size)
-    times = 1 if size else 20  # Entering the event loop is not the ask's cost.
-    works = []
-    for language, awaited in ways:
+
+    def work_for(language: str, awaited: bool) -> Callable[[int], Any]:
         main = program(case, size, given, language, awaited)
-        if awaited:
-            works.append(lambda main=main: runner.run(repeat(main, times)))
-        else:
-            works.append(lambda main=main: [main() for _ in range(times)][-1])
+        return lambda repeats: runner.run(repeat(main, repeats)) if awaited else [main() for _ in range(repeats)][-1]
 
-    def timed(work: Callable[[], Any]) -> float:
+    def timed(work: Callable[[int], Any], repeats: int) -> float:
         configure(model=given["model"](), max_turns=1000)
-        if work() != given["answer"]:
+        start = time.process_time()
+        answer = work(repeats)
+        spent = time.process_time() - start
+        if answer != given["answer"]:
             sys.exit(f"{case.name}: wrong answer")
-        return cpu_each(work, SECONDS) / times * 1e6
+        return spent / repeats * 1e6
 
-    rounds = [[timed(work) for work in works]]
-    rounds += [[timed(work) for work in works] for _ in range(ROUNDS - 1 if max(rounds[0]) < 1e5 else 0)]
+    works = [work_for(*way) for way in WAYS]
+    first_use, warm = timed(works[0], 1), timed(works[0], 1)
+    repeats = math.ceil(ROUND_MICROSECONDS / warm)
+    rounds = [[timed(work, repeats) for work in works] for _ in range(ROUNDS if warm < 2e5 else 2)]
     tracemalloc.start()
-    works[0]()
+    works[0](1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return [min(column) for column in zip(*rounds, strict=True)], peak
+    return Figures([min(column) for column in zip(*rounds, strict=True)], first_use, peak)
 
 
 def row(case: Case, runner: asyncio.Runner) -> list[object]:
-    times, peak = measure(case, case.size, WAYS, runner)
+    small = measure(case, case.size // 10, runner)
     if not case.size:
-        return [case.name, *times, "", "", ""]
-    small, small_peak = measure(case, case.size // 10, WAYS, runner)
-    growth = max(large / tenth for large, tenth in zip(times, small, strict=True))
-    return [case.name.format(f"{case.size:,}"), *times, peak // 1000, f"{growth:.1f}", f"{peak / small_peak:.1f}"]
+        return [case.name, *small.times, "", "", "", ""]
+    large = measure(case, case.size, runner)
+    growth = max(whole / tenth for whole, tenth in zip(large.times, small.times, strict=True))
+    growths = f"{growth:.1f}", f"{large.peak / small.peak:.1f}"
+    return [case.name.format(f"{case.size:,}"), *large.times, large.first_use, large.peak // 1000, *growths]
 
 
 def main() -> None:
     print(f"{machine()}. Times are µs of CPU. Growth is from a tenth of the size, in the worst of the four ways.")
-    head = ["Feature", ".pyn", ".pyn, awaited", "Python", "Python, awaited", "Peak kB", "Time growth", "Memory growth"]
+    head = ["Feature", ".pyn", ".pyn, awaited", "Python", "Python, awaited", "First use"]
+    head += ["Peak kB", "Time growth", "Memory growth"]
     cases = [case for case in CASES if any(part in case.name for part in sys.argv[1:] or [""])]
     with asyncio.Runner() as runner:
         table(head, (row(case, runner) for case in cases))

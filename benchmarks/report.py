@@ -1,19 +1,8 @@
-"""What the benchmark scripts share: a clock, and tables in the form that docs/performance.md uses."""
+"""What the benchmark scripts share: the line about the machine, and tables in the form that docs/performance.md uses."""
 
 import os
 import platform
-import time
-from collections.abc import Callable, Iterable, Sequence
-
-
-def cpu_each(work: Callable[[], object], seconds: float) -> float:
-    """The CPU seconds of one call, over all threads, from as many calls as fit in `seconds`, and at least one."""
-    start, calls = time.process_time(), 0
-    while True:
-        work()
-        calls += 1
-        if (spent := time.process_time() - start) >= seconds:
-            return spent / calls
+from collections.abc import Iterable, Sequence
 
 
 def machine() -> str:
