@@ -10,7 +10,7 @@ import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nola_core.errors import NolaError, hide_our_frames
+from nola_core.errors import Misuse, NolaError, hide_our_frames
 
 if TYPE_CHECKING:
     from nola_core.config import Config
@@ -128,7 +128,7 @@ def _failure(path: Path, source: bytes, error: Exception) -> NolaError:
             line = entry.tb_lineno
         entry = entry.tb_next
     if isinstance(error, NolaError):
-        if not error.diagnostic.path:
+        if isinstance(error, Misuse) or not error.diagnostic.path:  # A module that it imports may hold a key too.
             error.diagnostic = error.diagnostic._replace(path=str(path), line=line)
         hide_our_frames(error)
         return error

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from nola_core.errors import NolaError
+from nola_core.config import is_model
+from nola_core.errors import Misuse, NolaError
 from nola_core.model import Model, Provider, Request, objection
 
 
@@ -27,11 +28,11 @@ def identity(model: Model) -> str:
 
 
 def misuse(message: str, hint: str) -> NolaError:
-    return NolaError("NOLA3003", message, hint=hint)
+    return Misuse("NOLA3003", message, hint=hint)
 
 
 def require_model(maker: str, model: object) -> None:
-    if not all(hasattr(model, name) for name in ("name", "supports", "complete")):
+    if not is_model(model):
         raise misuse(
             f"{maker} was given a {type(model).__name__}, which is not a model",
             'pass what a provider returns, such as openai("MODEL"), or an object with name, supports and complete',

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from nola_core import ask, call, configure, gather, splice, using
-from nola_providers import tool_calls
+from nola_providers import fallback, tool_calls
 from tests.support.asking import raises, scripted
 
 
@@ -49,6 +49,7 @@ def test_an_error_pickles_when_its_receipt_leads_back_to_it():
         ("NOLA3035", lambda: gather([]).stream().result),
         ("NOLA3003", lambda: configure(timeout=0)),
         ("NOLA3003", lambda: using(modle=None).__enter__()),
+        ("NOLA3003", lambda: fallback([])),
         ("NOLA3009", lambda: splice(object())),
         ("NOLA3025", lambda: call(5).run()),
     ],
@@ -57,3 +58,12 @@ def test_an_error_has_the_users_line_and_pickles(code, mistake):
     with raises(code) as caught:
         mistake()
     assert str(pickle.loads(pickle.dumps(caught.value))).startswith(f"{__file__}:{mistake.__code__.co_firstlineno}: ")
+
+
+def test_a_mistake_in_a_module_that_the_config_imports_is_placed_in_the_config(tmp_path, monkeypatch):
+    (tmp_path / "shop_models.py").write_text("from nola_providers import fallback\nfallback([])\n", encoding="utf-8")
+    (config := tmp_path / "nola.config.py").write_text("import shop_models\n", encoding="utf-8")
+    monkeypatch.setenv("NOLA_CONFIG", str(config))
+    with raises("NOLA3003") as caught:
+        ask("x").run()
+    assert str(caught.value).startswith(f"{config}:1: ")

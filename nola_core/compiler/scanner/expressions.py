@@ -22,7 +22,7 @@ from nola_core.compiler.scanner.tokens import (
 # What the previous token was, where its own text does not matter. After these a bracket is a call or a subscript.
 _NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
 _SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
-_BEFORE_TEST = frozenset({"", "if", "elif", "while", "not", "and", "or"})
+_BEFORE_TEST = frozenset({"", "if", "elif", "while", "not", "and", "or", ":="})
 _AFTER_TEST = frozenset({":", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
 _DISPLAYS = {"(": Place.PARENS, "[": Place.LIST, "{": Place.BRACES}
 _STOPS = {
