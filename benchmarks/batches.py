@@ -30,7 +30,8 @@ def run(
 ) -> float:
     """Print one line, and return the peak memory of the job's own process in MiB."""
     command, requests, before, peak = server.command(ledger, rows, *options), server.requests, os.times(), 0.0
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+    log = ledger.with_suffix(".log")
+    with log.open("wb") as errors, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as job:
         while job.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, psutil.Process(job.pid).memory_info().rss / 2**20)
@@ -44,7 +45,7 @@ def run(
         print(f"{label:<34}{'killed':>8}{server.requests - requests:>10}", flush=True)
         return peak
     if job.returncode:
-        sys.exit(f"{label} failed; to see why, run the tests in tests/batches")
+        sys.exit(f"{label} failed with {job.returncode} after {server.requests} requests:\n{log.read_text('utf-8')}")
     figures = json.loads(out)
     print(
         f"{label:<34}{figures['right']:>8}{server.requests - requests:>10}{server.rows_paid_twice:>12}"

@@ -72,10 +72,10 @@ class Budget:
                 self.tokens += cost
                 self._dearest = max(cost, self._dearest or 0)
 
-    def lend(self) -> bool:
+    def lend(self, waits: bool) -> bool:
         """Leave all that remains to a copy in a worker, until `take_back`, or say that the worker must wait."""
         with self._lock:
-            if self._lent or self._in_flight:
+            if self._lent or (waits and self._in_flight):
                 return False
             self._lent = True
             return True
@@ -104,8 +104,8 @@ async def admit(frame: Frame, io: IO) -> Callable[[Usage | None], None]:
     return settle
 
 
-async def lend(budgets: Sequence[Budget], io: IO) -> None:
-    await _hold_all(budgets, Budget.lend, Budget.take_back, io)
+async def lend(frame: Frame, io: IO) -> None:
+    await _hold_all(frame.budgets, lambda each: each.lend(not frame.blocks_loop), Budget.take_back, io)
 
 
 async def _hold_all(

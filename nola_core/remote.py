@@ -109,7 +109,7 @@ def _slots(executor: Any) -> int | None:
 
 async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Future[Returned]:
     budgets = chunk.job.frame.budgets
-    await guards.lend(budgets, io)
+    await guards.lend(chunk.job.frame, io)
     try:
         with _blaming_the_executor():
             future = executor.submit(run_chunk, chunk)
@@ -140,5 +140,5 @@ def _blaming_the_executor() -> Iterator[None]:
             hint='start workers under `if __name__ == "__main__":`. If one died, run the job again on a new pool: '
             "with cached(...) it goes on where it stopped"
             if isinstance(error, BrokenExecutor)
-            else "intents, their tools and approvers, and models must pickle: define functions and types at module level",
+            else "intents, tools, approvers and models must pickle: define functions and types at module level",
         ) from error

@@ -67,7 +67,7 @@ def run_chunk(chunk: Chunk) -> Returned:
     outcomes: list[Done] = []
 
     async def run() -> None:
-        frame = job.frame._replace(budgets=budgets)
+        frame = job.frame._replace(budgets=budgets, blocks_loop=False)
         ends = run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
         async with contextlib.aclosing(ends):
             async for done in ends:

@@ -1,4 +1,4 @@
-"""Whole jobs, from a `.pyn` entry script against a server on loopback. `benchmarks/batches.py` runs them at full size."""
+"""Whole jobs, from a `.pyn` entry script against a loopback server. `benchmarks/batches.py` runs them at full size."""
 
 import json
 import os
