@@ -40,11 +40,12 @@ import sys
 
 analysis = Analysis(["launch.py"], pathex={paths!r}, hiddenimports={modules!r}, excludes={excluded!r})
 sources = [
-    (os.path.join(*name.split(".")) + (os.sep + "__init__" if path.endswith("__init__.py") else "") + ".py", path, "DATA")
+    (name.replace(".", os.sep) + (os.sep + "__init__.py" if path.endswith("__init__.py") else ".py"), path, "DATA")
     for name, path, _ in analysis.pure
     if name.partition(".")[0] not in sys.stdlib_module_names and str(path).endswith(".py")
 ]
-EXE(PYZ(analysis.pure), analysis.scripts, analysis.binaries, analysis.datas, sources, {files!r}, name="program", upx=False)
+files = analysis.datas + sources + {files!r}
+EXE(PYZ(analysis.pure), analysis.scripts, analysis.binaries, files, name="program", upx=False)
 """
 
 

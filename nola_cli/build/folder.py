@@ -59,13 +59,21 @@ def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
         if _is_direct(out, name) and _hash_of(out / name) in known[name]:
             _delete(out, name)
     for name in pending:
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(out / name, items[name].read(), sync=False)
-        (out / name).chmod(_mode_of(items[name]))
+        _put(out / name, items[name])
     for name in ours.keys() & items.keys() - set(pending):
         (out / name).chmod(_mode_of(items[name]))
     if pending or ours != known:
         _write_manifest(out, ours)
+
+
+def _put(path: Path, item: Item) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mask = os.umask(0o077)  # the copy of a private file is private from its first byte
+    try:
+        write_atomically(path, item.read(), sync=False)
+    finally:
+        os.umask(mask)
+    path.chmod(_mode_of(item))
 
 
 def _mode_of(item: Item) -> int:

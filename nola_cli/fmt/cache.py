@@ -6,10 +6,9 @@ import json
 import os
 from pathlib import Path
 
-from ruff import find_ruff_bin
-
 import nola_core
 from nola_cli.files import write_atomically
+from nola_cli.fmt.ruff import find_ruff_bin
 from nola_core.errors import NolaError
 
 

@@ -123,7 +123,7 @@ class Layout:
 
     def _without_room_for_last(self, template: str, nodes: list[Phrase | Text]) -> str:
         """An ask that is its statement's whole value goes on over lines by itself. Keep ruff from wrapping it."""
-        code, position = [], 0
+        code, position = list[str](), 0
         for node, (found, _, depth, _) in zip(nodes, self._stand_ins(template), strict=True):
             if isinstance(node, Text) or (node.form == "texts" and len(node.parts) > 1):
                 continue
@@ -189,7 +189,7 @@ class Layout:
 
     def _taken_apart(self, phrase: Phrase) -> tuple[str, list[Part]] | None:
         if phrase not in self._parts:
-            masked, position = [], phrase.start
+            masked, position = list[str](), phrase.start
             for node in self._outermost((phrase.start, phrase.end), besides=phrase):
                 masked += self.source[position : node.start], "_" * (node.end - node.start)
                 position = node.end

@@ -59,7 +59,7 @@ def hide(source: str, docstrings: Iterable[ast.expr]) -> tuple[str, dict[str, st
         return lines.offset(line, lines.to_characters(line, size) + 1)
 
     spans = [(offset(d.lineno, d.col_offset), offset(d.end_lineno or 0, d.end_col_offset or 0)) for d in docstrings]
-    code, hidden, position = [], dict[str, str](), 0
+    code, hidden, position = list[str](), dict[str, str](), 0
     for start, end in sorted(spans):
         name = f"{letter}{len(hidden)}{letter}"
         code += source[position:start], f'"""{name}"""'

@@ -91,7 +91,8 @@ def reindent(text: str, indent: str, step: str) -> str:
     """Move a text's later lines one step deeper than `indent`. The indent that they share is no part of the words."""
     first, *later = text[:-1].split("\n")
     filled = [line for line in later if line.strip(" \t")]
-    margin = len(commonprefix([line[: len(line) - len(line.lstrip(" \t"))] for line in filled]))
+    indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in filled]
+    margin = len(commonprefix(indents))  # noqa: RUF071 (these are not paths)
     lines = [indent + step + line[margin:] if line.strip(" \t") else "" for line in later]
     lines[-1] = lines[-1] or indent
     return "\n".join([first if first.strip("` \t") else "`", *lines]) + "`"

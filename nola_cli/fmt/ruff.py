@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
-from ruff import find_ruff_bin
+from ruff import find_ruff_bin as find_ruff_bin  # type: ignore[import-untyped]
 
 from nola_core.errors import NolaError
 
@@ -24,10 +24,16 @@ class Style(NamedTuple):
     width: int
     indent: str
     indent_width: int
-    excluded: tuple[str, ...]
+    root: Path
+    excluded: tuple[str, ...]  # by `format.exclude`, relative to the root
 
     def excludes(self, path: Path) -> bool:
-        return any(fnmatch(str(path), pattern) or fnmatch(path.name, pattern) for pattern in self.excluded)
+        return any(
+            fnmatch(str(each), str(self.root / pattern)) or fnmatch(each.name, pattern)
+            for pattern in self.excluded
+            for each in (path, *path.parents)
+            if each.is_relative_to(self.root)
+        )
 
 
 class Styles:
@@ -60,7 +66,8 @@ def _resolve(folder: Path, config: Path | None) -> Style:
     excluded = re.findall(r'"(.*)"', summary.partition("formatter.unresolved")[0])
     width, step = int(values["line_width"]), int(values["indent_width"])
     indent = "\t" if values["indent_style"] == "tab" else " " * step
-    return Style(tuple(options), summary, width, indent, step, tuple(excluded))
+    root = Path(source[1]).parent if source else folder
+    return Style(tuple(options), summary, width, indent, step, root, tuple(excluded))
 
 
 def included(folder: Path) -> set[Path]:

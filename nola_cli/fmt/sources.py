@@ -74,7 +74,7 @@ def _settled(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
 
 def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError]:
     results: dict[Path, str | NolaError] = {}
-    layouts = {path: Layout(text if text.endswith("\n") else text + "\n", style) for path, text in texts.items()}
+    layouts = {path: Layout(text if text[-1:] in "\n" else text + "\n", style) for path, text in texts.items()}
     while layouts:
         for path, layout in layouts.items():
             try:
