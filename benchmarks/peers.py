@@ -34,7 +34,7 @@ VENVS = {
     "openai-aiohttp": ["openai[aiohttp]"],
     "instructor": ["instructor"],
     "pydantic-ai": ["pydantic-ai-slim[openai]"],
-    "httpx": ["httpx", "pydantic"],
+    "httpx": ["httpx", "pydantic", "sniffio"],  # Without sniffio, an awaited request costs more.
 }
 
 

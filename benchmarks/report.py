@@ -1,4 +1,4 @@
-"""What the benchmark scripts share: the line about the machine, and tables in the form that docs/performance.md uses."""
+"""What the benchmark scripts share: a line on the machine, and tables in the form that docs/performance.md uses."""
 
 import os
 import platform

@@ -47,16 +47,17 @@ async def set_up(case):
 
 
 def main():
-    loop, ready, ask = asyncio.new_event_loop(), None, None
+    loop, asks = asyncio.new_event_loop(), {}
     for line in sys.stdin:
         measure, argument = json.loads(line)
         if measure == "version":
             print(json.dumps(metadata.version(argument)), flush=True)
             continue
-        if measure != ready:
+        if measure not in asks:
             case = {"awaited": "ask", "crowd": "slow"}.get(measure)
             make = client.tool_loop if measure == "tool_loop" else client.blocking
-            ready, ask = measure, loop.run_until_complete(set_up(case)) if case else make()
+            asks[measure] = loop.run_until_complete(set_up(case)) if case else make()
+        ask = asks[measure]
         if measure == "crowd":
             print(json.dumps(loop.run_until_complete(crowd(ask, argument))), flush=True)
             continue
@@ -68,7 +69,7 @@ def main():
             fields = [field for kind in (Address, Line, Order) for field in kind.model_fields.values()]
             figure = [WORDS, MESSAGE, *(field.description for field in fields if field.description)]
         print(json.dumps([len(answers), figure]), flush=True)
+    os._exit(0)  # The clients are never closed, and some would complain of that.
 
 
 main()
-os._exit(0)  # The clients are never closed, and some would complain of that.
