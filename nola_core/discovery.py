@@ -77,7 +77,11 @@ def load_env(folder: str | os.PathLike[str]) -> None:
                 hint = "resolve the git conflict, and delete its markers"
             raise NolaError("NOLA3003", "this line is not NAME=value", path=str(path), line=number, hint=hint)
     new = {line.key: line.value for line in lines if line.key and line.value is not None and line.key not in os.environ}
-    os.environ.update(new)
+    try:
+        os.environ.update(new)
+    except UnicodeEncodeError as error:
+        message = f"this file holds a character that the locale's encoding, {error.encoding}, lacks"
+        raise NolaError("NOLA3003", message, path=str(path), hint="set PYTHONUTF8=1, or use a UTF-8 locale") from None
     os.environ[_FROM_DOTENV] = " ".join([*os.environ.get(_FROM_DOTENV, "").split(), *new])
 
 
@@ -133,9 +137,9 @@ def _failure(path: Path, source: bytes, error: Exception) -> NolaError:
         hide_our_frames(error)
         return error
     hint = "correct that line of the config"
-    if b"\n<<<<<<< " in b"\n" + source:
+    if any(each.startswith(b"<<<<<<< ") for each in source.splitlines()):
         hint = "resolve the git conflict, and delete its markers"
-    elif b"\0" in source:
+    elif b"\0" in source or (isinstance(error, SyntaxError) and "codec can't decode byte" in error.msg):
         hint = "save the file as UTF-8"
     reason = error.msg if isinstance(error, SyntaxError) else error
     return _invalid(path, f"the config failed to load: {type(error).__name__}: {reason}", hint, line)

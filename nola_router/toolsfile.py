@@ -15,7 +15,7 @@ def tools_from_json(content: bytes, path: str) -> list[Tool]:
     try:
         entries = list(_entries(json.loads(content)))
     except json.JSONDecodeError as error:
-        raise NolaError("NOLA3038", f"not JSON: {error.msg}", hint=_SHAPE, path=path, line=error.lineno) from None
+        raise _not_json(error, path) from None
     except (ValueError, RecursionError) as error:
         raise NolaError("NOLA3038", f"not JSON: {error}", hint=f"save it as UTF-8, and {_SHAPE}", path=path) from None
     tools = []
@@ -25,6 +25,15 @@ def tools_from_json(content: bytes, path: str) -> list[Tool]:
         except ValueError as error:
             raise NolaError("NOLA3038", f"tool {number} {error}", hint=_SHAPE, path=path) from None
     return tools
+
+
+def _not_json(error: json.JSONDecodeError, path: str) -> NolaError:
+    """Points at the place, which shows a comment, a curly quote or a trailing comma for what it is."""
+    line = error.doc.split("\n")[error.lineno - 1]
+    hint = "resolve the git conflict, and delete its markers" if line.startswith("<<<<<<<") else _SHAPE
+    refusal = NolaError("NOLA3038", f"not JSON: {error.msg}", hint=hint, path=path, line=error.lineno)
+    refusal.diagnostic = refusal.diagnostic._replace(column=error.colno, source_line=line)
+    return refusal
 
 
 def _entries(data: Any) -> Iterator[Any]:

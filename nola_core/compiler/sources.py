@@ -1,6 +1,5 @@
 """From a file's bytes to its text, by Python's rules: UTF-8, unless a BOM or a coding line says otherwise."""
 
-import io
 import os
 import tokenize
 
@@ -22,7 +21,7 @@ def read_source(path: str | os.PathLike[str]) -> str:
 
 def source_encoding(data: bytes) -> str:
     """The codec that gives these bytes back: "utf-8-sig" if they start with a BOM."""
-    return tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+    return tokenize.detect_encoding(iter(data.splitlines(keepends=True)).__next__)[0]  # A lone CR ends a line too.
 
 
 def decode_source(data: bytes, path: str = "<string>") -> str:

@@ -43,6 +43,8 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
             raise unusable(f"nothing is at {error.ref}") from None
         except RecursionError:
             raise invalid([((), "the arguments nest too deeply")]) from None
+        except OverflowError:
+            raise invalid([((), "the arguments hold too large a number")]) from None
         if errors:
             raise invalid(errors)
         return arguments

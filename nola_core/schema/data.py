@@ -18,7 +18,7 @@ from nola_core.errors import NolaError
 from nola_core.media import Media
 from nola_core.messages import Attachment
 
-MAX_DEPTH = 200
+MAX_DEPTH = 190  # Pydantic reads JSON 200 deep, and a saved conversation puts its own levels around a value.
 MAX_ITEMS = 5_000_000
 MAX_CHARACTERS = 64_000_000
 _MAX_BITS = 14_000  # Python refuses to write an int of more than 4,300 digits.
@@ -79,7 +79,7 @@ class _Walk:
         """What the model reads in place of each medium's data, by the id of that."""
         self.attachments: list[Attachment] = []
         self._open: list[Any] = []
-        self._items = self._characters = 0
+        self._items = self._characters = self._indents = 0
 
     def start(self, value: Any) -> Any:
         try:
@@ -92,13 +92,17 @@ class _Walk:
         if kind is str:
             self._characters += len(value)
             if self._characters > MAX_CHARACTERS:
-                raise self._too_large(f"is longer than {MAX_CHARACTERS:,} characters")
+                raise self._too_long()
             return value if value.isascii() else jsontext.encodable(value)
         if value is None or kind is bool:
             return value
         if kind is int:
-            if value.bit_length() > _MAX_BITS:
-                raise self._too_large("holds a number of more than 4,000 digits")
+            if (bits := value.bit_length()) > 64:
+                if bits > _MAX_BITS:
+                    raise self._too_large("holds a number of more than 4,000 digits")
+                self._characters += bits * 3 // 10
+                if self._characters > MAX_CHARACTERS:
+                    raise self._too_long()
             return value
         if kind is float:
             return value if math.isfinite(value) else json.dumps(value)
@@ -220,10 +224,17 @@ class _Walk:
         return data
 
     def _counted(self, collection: Any) -> Any:
-        self._items += len(collection)
+        size = len(collection[: MAX_ITEMS + 1] if type(collection) is range else collection)
+        self._items += size
+        self._indents += size * len(self._open)
         if self._items > MAX_ITEMS:
             raise self._too_large(f"holds more than {MAX_ITEMS:,} items")
+        if self._indents > MAX_CHARACTERS:
+            raise self._too_long()
         return collection
+
+    def _too_long(self) -> NolaError:
+        return self._too_large(f"is longer than {MAX_CHARACTERS:,} characters")
 
     def _no_form(self, what: str, hint: str) -> NolaError:
         return NolaError("NOLA3009", f"{self._subject()} {what}", hint=hint)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nola_core.schema.mending import Place
 
 _UNPARSED = ("json_invalid", "string_unicode")
+_MOST_PROBLEMS = 50_000  # Pydantic lists all or none, and each takes a kilobyte.
 
 
 class Shape:
@@ -76,6 +77,8 @@ class Shape:
         try:
             return self._validate(text)
         except ValidationError as error:
+            if (count := error.error_count()) > _MOST_PROBLEMS:
+                raise invalid([((), f"{count:,} values do not fit the type")]) from None
             errors = error.errors(include_url=False, include_context=False, include_input=False)
         found = invalid((each["loc"], each["msg"]) for each in errors)
         raise NotJSON(found.problems) if errors[0]["type"] in _UNPARSED and not errors[0]["loc"] else found

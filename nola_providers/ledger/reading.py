@@ -16,6 +16,7 @@ from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError
 
 VERSION = 1
+MAX_DEPTH = 300  # Above any value with the levels around it, and below what Python can recurse through.
 Entry = dict[str, Any]
 
 _REQUIRED = {"v": int, "fingerprint": str, "request": dict, "response": dict, "model": str}
@@ -76,8 +77,9 @@ def scan(
         try:
             entry = _parse(line, path, number)
         except NolaError as error:
-            if not is_torn(line):
-                on_error(error)
+            if is_torn(line):
+                break  # It may be being written just now, and its rest would then come as a line of its own.
+            on_error(error)
             continue
         if entry.get("turn", 1) == 1:
             if entries:
@@ -109,7 +111,7 @@ def diagnose(path: str | os.PathLike[str]) -> list[Diagnostic]:
     found: list[Diagnostic] = []
 
     def note(error: NolaError) -> None:
-        if len(found) == _MOST_FINDINGS - 1 or "UTF-16" in error.message:
+        if len(found) == _MOST_FINDINGS - 1 or "UTF-16" in error.message or "several lines" in error.message:
             raise error
         found.append(error.diagnostic)
 
@@ -154,22 +156,46 @@ def _parse(line: bytes, path: str | os.PathLike[str], number: int) -> Entry:
     hint = _MEND
     try:
         entry: Entry = jsontext.loads(line.decode("utf-8"))
-        problem = _problem(entry)
+        problem = f"nests more than {MAX_DEPTH} levels deep" if _is_too_deep(entry, line) else _problem(entry)
         if not problem:
             return entry
         if "format" in problem:
             hint = "upgrade Nola, or record the ledger again with this version"
-    except UnicodeDecodeError:
-        wide = line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        problem, hint = "is UTF-16, not UTF-8" if wide else "is not UTF-8", "save the ledger as UTF-8"
-    except ValueError:
-        problem = "is not JSON"
-        if line.startswith((b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")):
-            problem = "is a git conflict marker"
-            hint = "delete the markers and keep the lines of both sides: the newest recording of each ask is used"
-        elif line.startswith(b"version https://git-lfs"):
-            problem, hint = "is a Git LFS pointer", "fetch the ledger itself with `git lfs pull`"
+    except ValueError as error:
+        problem, hint = _why_not_json(line, error)
     raise NolaError("NOLA3007", f"line {number} of the ledger {problem}", hint=hint, path=os.fspath(path), line=number)
+
+
+def _why_not_json(line: bytes, error: ValueError) -> tuple[str, str]:
+    """The problem and its hint. Where the whole file was saved wrongly, deleting the line would only lose entries."""
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b'{\0"\0', b'\0{\0"')):
+        return "is UTF-16, not UTF-8", "save the ledger as UTF-8"
+    if isinstance(error, UnicodeDecodeError):
+        return "is not UTF-8", "save the ledger as UTF-8"
+    if line.startswith((b"<<<<<<<", b"|||||||", b"=======", b">>>>>>>")):
+        hint = "delete the markers and keep the lines of both sides: the newest recording of each ask is used"
+        return "is a git conflict marker", hint
+    if line.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer", "fetch the ledger itself with `git lfs pull`"
+    if b"\r" in line.strip():
+        return "holds lines that end in CR alone", "save the ledger with LF or CRLF line ends"
+    if line.strip() == b"{":
+        return "starts an entry that is spread over several lines", "undo the formatting, so that each entry is one line"
+    if b'}{"v":' in line.replace(codecs.BOM_UTF8, b""):
+        return "holds several entries", 'put a line break before each {"v":'
+    return "is not JSON", _MEND
+
+
+def _is_too_deep(entry: Any, line: bytes) -> bool:
+    if len(line) <= 2 * MAX_DEPTH or line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
+        return False
+    level = [[entry]]
+    for _ in range(MAX_DEPTH + 1):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inside for item in items if type(item) in (dict, list)]
+        if not level:
+            return False
+    return True
 
 
 def _problem(entry: Any) -> str:

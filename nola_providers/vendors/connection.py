@@ -12,6 +12,7 @@ from nola_core.drivers import IO
 from nola_core.errors import NolaError, ProviderError
 from nola_core.messages import AssistantMessage, Attachment, UserMessage
 from nola_core.model import Reply, Request
+from nola_core.schema.data import MAX_DEPTH
 from nola_providers.http.endpoint import Endpoint
 from nola_providers.retry import retrying
 from nola_providers.vendors import ACCESS
@@ -134,6 +135,8 @@ class Writer(Connection):
         reply = self.codec.decode(data)
         if not (isinstance(reply.text, str) and isinstance(reply.model, str)):
             raise TypeError
+        if turn.streamed and not reply.text.isascii():  # A host that counts in UTF-16 may cut an emoji in two.
+            reply.text = reply.text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
         for call in reply.tool_calls:
             if not isinstance(call.name, str):
                 raise TypeError
@@ -143,7 +146,7 @@ class Writer(Connection):
             reply.text = unwrap(reply.text) if turn.wrapped else reply.text
             reply.text = restore(reply.text, turn.answer) if turn.answer else reply.text
         if reply.native:
-            reply.native["by"] = turn.signature
+            reply.native = {**_keepable(reply.native), "by": turn.signature}
         reply.draft = turn.draft
         return reply
 
@@ -223,6 +226,17 @@ class _Decider(Connection):
                 raise self._fault(error, data) from None
 
         return await retrying(attempt, request, io)
+
+
+def _keepable(state: Any, depth: int = 0) -> Any:
+    """A vendor's own state, fit to be saved in a conversation and loaded again."""
+    if isinstance(state, str):
+        return jsontext.encodable(state)
+    if depth > MAX_DEPTH:
+        raise ValueError("the reply nests too deeply")
+    if isinstance(state, dict):
+        return {jsontext.encodable(key): _keepable(item, depth + 1) for key, item in state.items()}
+    return [_keepable(item, depth + 1) for item in state] if isinstance(state, list) else state
 
 
 def _overlaid(body: Json, options: Mapping[str, Any]) -> Json:

@@ -110,21 +110,25 @@ class Unwrapper:
     """Takes the wrapper off an answer that comes in pieces. One that starts in any other way is not passed on."""
 
     def __init__(self) -> None:
-        self._held = ""
+        self._held: list[str] = []
         self._inside: bool | None = None
 
     def feed(self, piece: str) -> str:
         if self._inside is False:
             return ""
-        text = self._held + piece
+        self._held.append(piece)
+        if piece.isspace():  # A model may go on with white space until it is cut off.
+            return ""
+        text = "".join(self._held)
         if self._inside is None:
             text = text.lstrip()
             opening = _OPENING.match(text)
             if opening is None or opening.end() == len(text):
-                self._held = text = "".join(text.split())
+                text = "".join(text.split())
+                self._held = [text]
                 self._inside = None if f'{{"{WRAPPER}":'.startswith(text) else False
                 return ""
             self._inside, text = True, text[opening.end() :]
         sure = text.rstrip().removesuffix("}").rstrip()  # What follows may turn out to be the wrapper's end.
-        self._held = text[len(sure) :]
+        self._held = [text[len(sure) :]]
         return sure

@@ -130,7 +130,7 @@ def body(request: Request, model: str) -> Json:
 def decode(data: Json, schema: Json | None) -> Reply:
     counts = data.get("usage")
     reply = Reply(usage=Usage(count(counts, "input_tokens"), count(counts, "output_tokens")))
-    reply.model = data.get("model") or ""
+    reply.model = str(data.get("model") or "")
     holder: Json = {}
     for name, question in questions(schema).items():
         answer = data["answers"][name]
