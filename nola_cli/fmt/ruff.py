@@ -111,7 +111,7 @@ def _run(*arguments: str, cwd: Path) -> str:
     done = _start(*arguments, cwd=cwd)
     if done.returncode:
         raise _refusal(done.stderr)
-    return done.stdout
+    return os.fsdecode(done.stdout.encode())  # it lists paths, which must equal Python's own in any locale
 
 
 def _refusal(said: str) -> NolaError:

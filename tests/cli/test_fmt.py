@@ -14,7 +14,7 @@ from nola_cli.fmt import format_source, format_sources, layout
 from nola_cli.fmt.ruff import Styles
 from nola_core.compiler import parse, read_source
 from tests.support import programs
-from tests.support.cli import nola, write_files
+from tests.support.cli import nola, nola_process, write_files
 
 HERE = Path(__file__).parent
 UNTIDY, TIDY = "x=ask  `a`job:int\n", "x = ask `a` job: int\n"
@@ -148,3 +148,9 @@ def test_a_layout_that_changes_the_meaning_is_never_written(tmp_path, monkeypatc
     assert result.code == 1
     assert "meaning would change" in result.err
     assert read_source(tmp_path / "a.pyn") == "x = `\n a\n`\n"
+
+
+def test_a_folder_with_an_accent_is_found_in_any_locale(tmp_path):
+    folder = write_files(tmp_path / "café", {"a.pyn": UNTIDY, "ruff.toml": ""})
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert nola_process("fmt", cwd=folder, env=ascii_only).err == "1 file reformatted\n"
