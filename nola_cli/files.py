@@ -1,12 +1,20 @@
 """Writing a user's files without ever leaving half of one."""
 
 import contextlib
+import functools
 import os
+import re
 import stat
+import time
+import zlib
 from pathlib import Path
 
 from nola_cli.output import short_path
 from nola_core.errors import NolaError
+
+DRAFT = re.compile(r"\.nola-[0-9a-f]{8}-[0-9a-f]{12}\.tmp")
+"""The name of a file that is being written: a checksum of the name that it will have, then a random part."""
+_STARTED = time.time()
 
 
 def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
@@ -15,7 +23,12 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
     `sync=False` does not wait for the disk, which suits a file that can be made again.
     """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".nola-{os.urandom(6).hex()}.tmp")
+    prefix = f".nola-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    draft = target.with_name(f"{prefix}{os.urandom(6).hex()}.tmp")
+    with contextlib.suppress(OSError):  # A command that was killed here could not remove its own.
+        for old in _drafts_in(target.parent):
+            if old.name.startswith(prefix) and old.stat().st_mtime < _STARTED:
+                old.unlink()
     try:
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
         with open(draft, "xb") as file:
@@ -32,6 +45,11 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
         if isinstance(error, OSError):
             raise file_error("write", path, error) from None
         raise
+
+
+@functools.cache
+def _drafts_in(folder: Path) -> list[Path]:
+    return [folder / name for name in os.listdir(folder) if DRAFT.fullmatch(name)]
 
 
 def file_error(verb: str, path: str | os.PathLike[str], error: OSError) -> NolaError:

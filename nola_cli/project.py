@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nola_cli.files import file_error
+from nola_cli.files import DRAFT, file_error
+from nola_core.errors import NolaError
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -45,7 +46,8 @@ def walk(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Every file under `paths`, once each, as absolute paths in order of name.
 
     It leaves out what .gitignore files name, version control and cache folders, and virtual environments. A path that
-    is named outright is never left out. Links to folders are not followed. A missing path is NOLA3036.
+    is named outright is never left out. Links to folders are not followed. A missing path is NOLA3036, and so is
+    a `.PYN` file, which no import would find and every command would pass over.
     """
     found: set[str] = set()
     for path in map(os.path.abspath, paths):
@@ -55,6 +57,10 @@ def walk(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
             found.add(path)
         else:
             raise file_error("read", path, OSError(errno.ENOENT, "no such file or folder"))
+    for path in found:
+        if path[-4:].lower() == ".pyn" != path[-4:]:
+            hint = f"rename it to {os.path.basename(path)[:-4]}.pyn"
+            raise NolaError("NOLA3036", "Nola finds a source only by a suffix in lower case", path=path, hint=hint)
     return [Path(path) for path in sorted(found)]
 
 
@@ -69,7 +75,7 @@ def _files(folder: str, rules: Rules, named: bool = False) -> Iterator[str]:
     if ".gitignore" in entries:
         rules = _with_rules_of(folder, rules)
     for name, entry in entries.items():
-        if name in SKIPPED:
+        if name in SKIPPED or DRAFT.fullmatch(name):
             continue
         if entry.is_dir(follow_symlinks=False):
             if not _is_ignored(entry.path + os.sep, rules):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextvars
 import sys
-import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from queue import Empty, SimpleQueue
@@ -154,10 +153,13 @@ class _Threads(Group):
         self._done.put(done)
 
     async def next(self, timeout: float | None = None) -> Done:
-        try:
-            return self._done.get(timeout=None if timeout is None else min(timeout, threading.TIMEOUT_MAX))
-        except Empty:
-            raise Late from None
+        left = float("inf") if timeout is None else timeout
+        while True:
+            try:
+                return self._done.get(timeout=min(left, threads.LONGEST_WAIT))
+            except Empty:
+                if (left := left - threads.LONGEST_WAIT) <= 0:
+                    raise Late from None
 
 
 def loop_is_running() -> bool:

@@ -12,6 +12,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any
 
@@ -27,16 +28,19 @@ _WRITTEN_AS_STR = frozenset({"datetime", "decimal", "fractions", "pathlib", "uui
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 _known: tuple[object, list[str]] = (None, [])
 
+keys_in_use: ContextVar[tuple[str, ...]] = ContextVar("nola_keys_in_use", default=())
+"""Those of the last request that went out from this thread or task. They may be in no variable."""
+
 
 def secrets() -> list[str]:
-    """The values of the variables that are named like keys, read again each second and when one is added."""
+    """The keys in use, and variables that are named like keys, read again each second and when one is added."""
     global _known
     state = len(os.environ), int(time.monotonic())
     if _known[0] != state:
         values = [os.environ.get(name, "").strip() for name in os.environ if _SECRET_VARIABLE.search(name)]
         found = {form for value in values if len(value) >= _SHORTEST_SECRET for form in (value, _quoted(value)[1:-1])}
         _known = state, sorted(found, key=len, reverse=True)
-    return _known[1]
+    return [*_known[1], *(key for key in keys_in_use.get() if len(key) >= _SHORTEST_SECRET)]
 
 
 def clean(text: str, limit: int) -> str:

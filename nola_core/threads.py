@@ -10,6 +10,8 @@ from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
 HAS_THREADS = sys.platform not in ("emscripten", "wasi")
+LONGEST_WAIT = 0.1 if sys.platform == "win32" else 1e6
+"""On Windows, Ctrl-C does not end a wait for a lock or a socket, so a long one is made of short ones."""
 _IDLE_SECONDS = 0.5
 
 _idle: list[SimpleQueue[Callable[[], object]]] = []

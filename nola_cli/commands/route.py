@@ -134,8 +134,12 @@ def _serve(router: "Router", port: int, examples: list[str]) -> None:
 
 
 def _json(result: dict[str, Any]) -> str:
-    """With JSON's own escapes for what a terminal would obey."""
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in jsontext.dumps(result))
+    """With JSON's own escapes for what a terminal would obey, and for what is not UTF-8 in a pipe on Windows."""
+    is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+    return "".join(
+        char if char.isprintable() and (is_utf8 or char.isascii()) else json.dumps(char)[1:-1]
+        for char in jsontext.dumps(result)
+    )
 
 
 def _report(result: dict[str, Any]) -> str:

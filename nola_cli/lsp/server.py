@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -20,6 +22,7 @@ from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError, NolaSyntaxError
 
 T = TypeVar("T")
+_GRACE_SECONDS = 2
 _WATCHED = "**/*.{py,pyn,pyi,toml}"
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 
@@ -111,10 +114,20 @@ def serve() -> None:
     server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["."]))(_completion)
     server.feature(types.TEXT_DOCUMENT_DEFINITION)(_definition)
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(_formatting)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: threading.Thread(target=_leave, args=(server, 128 + number)).start())
     try:
         server.start_io()
     finally:
         server.close()
+
+
+def _leave(server: Server, status: int) -> None:
+    """The usual way out waits for a thread that reads standard input, and so for the editor."""
+    closing = threading.Thread(target=server.close)
+    closing.start()
+    closing.join(_GRACE_SECONDS)
+    os._exit(status)
 
 
 def _initialized(ls: Server, _: types.InitializedParams) -> None:

@@ -30,4 +30,4 @@ def project_config(*folders: Path) -> Path | None:
     """The project's own config file, also while a model is forced."""
     if os.environ.get("NOLA_CONFIG") != _FORCED_CONFIG:
         return discovery.find_config(*folders)
-    return Path(path) if (path := os.environ[_PROJECT_VARIABLE]) else None
+    return Path(path) if (path := os.environ.get(_PROJECT_VARIABLE)) else None  # Windows drops an empty variable.

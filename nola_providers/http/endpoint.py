@@ -15,11 +15,13 @@ from nola_core import jsontext
 from nola_core.drivers import IO, check_cancelled
 from nola_core.errors import NolaError, ProviderError
 from nola_core.model import Request
+from nola_core.preview import keys_in_use
 from nola_providers.http import faults, keys
 from nola_providers.http.address import Address, parse, route_to
 from nola_providers.http.events import EventReader
 from nola_providers.http.faults import Fault
 from nola_providers.http.keys import UNSET, Host, Unset
+from nola_providers.http.logs import hide_keys_in_logs
 from nola_providers.http.senders import Call, Sender, sender_for, through
 from nola_providers.wrapping import misuse
 
@@ -79,9 +81,16 @@ class Endpoint:
 
     def scrub(self, text: str) -> str:
         """A server's words, made fit for an error: free of secrets, on one line, and short."""
-        text = keys.scrub(text, self._line.secrets if self._line else ())
-        text = " ".join(text[: 20 * _EXCERPT].split())
+        text = " ".join(keys.scrub(text[: 20 * _EXCERPT], self._line.secrets if self._line else ()).split())
         return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "..."
+
+    def refuse_echo(self, text: str, sent: bytes) -> None:
+        """No model can know a key that it was not told. Taken as its words, this would go on into a ledger."""
+        for key in self._line.keys if self._line else ():
+            # A placeholder, such as "sk-no-key-required" or a row of x's, is a thing that a model may well write.
+            if key in text and len(key) >= 20 and len(set(key)) >= 12 and key.encode("utf-8") not in sent:
+                hint = "it is most likely a gateway's complaint about the key: check the key, and `base_url`"
+                raise ProviderError("the reply holds your key", status=200, detail=self.scrub(text), hint=hint)
 
     async def post(
         self, path: str, body: dict[str, Any] | bytes, request: Request, io: IO, on_event: OnEvent | None = None
@@ -92,6 +101,7 @@ class Endpoint:
             _refuse_if_offline(line.address)
         content = body if isinstance(body, bytes) else jsontext.dumps(body).encode("utf-8")
         request.time_left()
+        keys_in_use.set(line.keys)
         call = line.sender.call(line.target(path), content, request.deadline, io)
         try:
             try:
@@ -120,15 +130,18 @@ class Endpoint:
         headers |= own
         has_key = auth_header in headers or "authorization" in headers
         secrets = [key, *own.values(), *keys.secrets_in(address)]
+        used = keys.keys_among(headers, address)
+        hide_keys_in_logs()
         if self._transport is not None:
-            return _Line(address, through(self._transport, address, headers), secrets, has_key, is_remote)
+            return _Line(address, through(self._transport, address, headers), secrets, used, has_key, is_remote)
         if self.is_vendor and not has_key:
             raise misuse(
                 f"there is no key for {host.label}: {' or '.join(host.key_envs)} is not set",
                 f"set {host.key_envs[0]} in the environment or in a .env file beside nola.config.py, or pass api_key=",
             )
         route = route_to(address)
-        return _Line(address, sender_for(route, headers), secrets + keys.secrets_in(route.proxy), has_key, is_remote)
+        secrets += keys.secrets_in(route.proxy)
+        return _Line(address, sender_for(route, headers), secrets, used, has_key, is_remote)
 
     def _explain(self, fault: Fault, line: _Line) -> ProviderError:
         who = self.host.label if self.is_vendor else f"the server at {line.address.authority}"
@@ -153,8 +166,16 @@ class Endpoint:
 class _Line:
     """What the first request settles."""
 
-    def __init__(self, address: Address, sender: Sender, secrets: list[str], has_key: bool, is_remote: bool) -> None:
-        self.address, self.sender, self.secrets = address, sender, secrets
+    def __init__(
+        self,
+        address: Address,
+        sender: Sender,
+        secrets: list[str],
+        used: tuple[str, ...],
+        has_key: bool,
+        is_remote: bool,
+    ) -> None:
+        self.address, self.sender, self.secrets, self.keys = address, sender, secrets, used
         self.has_key, self.is_remote = has_key, is_remote
         self._targets: dict[str, str] = {}
 

@@ -19,6 +19,11 @@ from urllib.parse import parse_qsl, quote
 from nola_providers.http.address import Address, parse
 from nola_providers.wrapping import misuse
 
+_SCHEME = r"(?i)^(bearer|basic|token) +"
+_NAMES_A_KEY = r"(?i)key|auth|token|secret|passw|cookie|^code$|^sig"
+_PIECE = 12
+"""So many characters of a secret in a row are no chance."""
+
 
 class Unset(enum.Enum):
     UNSET = "unset"
@@ -111,6 +116,16 @@ def secrets_in(address: Address | None) -> list[str]:
     return [*found, address.login[1] or address.login[0], basic(address.login)] if address.login else found
 
 
+def keys_among(headers: Mapping[str, str], address: Address) -> tuple[str, ...]:
+    """The secrets that let a request in, as opposed to a header that only names an app or a version."""
+    found = [
+        re.sub(_SCHEME, "", value)
+        for name, value in (*headers.items(), *parse_qsl(address.query))
+        if re.search(_NAMES_A_KEY, name) or re.match(_SCHEME, value)
+    ]
+    return (*found, address.login[1] or address.login[0]) if address.login else tuple(found)
+
+
 def basic(login: tuple[str, str]) -> str:
     import base64
 
@@ -118,14 +133,22 @@ def basic(login: tuple[str, str]) -> str:
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Hide each secret, however a server may have quoted it. A short one is hidden only where it stands alone."""
+    """Hide each secret, however a server may have quoted it. A short one is hidden only where it stands alone.
+
+    There is no end to the ways of escaping and cutting, so a word that holds a long piece of one is hidden too.
+    """
     forms: set[str] = set()
     for secret in secrets:
-        for part in (secret, re.sub(r"(?i)^(bearer|basic|token) +", "", secret)):
+        for part in (secret, re.sub(_SCHEME, "", secret)):
             escaped = json.dumps(part)[1:-1]
             forms |= {part, escaped, escaped.replace("/", "\\/"), quote(part), quote(part, safe="")}
     patterns = [
         re.escape(form) if len(form) >= 8 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
         for form in sorted(filter(None, forms), key=len, reverse=True)
     ]
-    return re.sub("|".join(patterns), "[hidden]", text) if patterns else text
+    text = re.sub("|".join(patterns), "[hidden]", text) if patterns else text
+    pieces = {form[start : start + _PIECE].lower() for form in forms for start in range(len(form) - _PIECE + 1)}
+    pieces = set(filter(text.lower().__contains__, pieces))
+    return re.sub(
+        r"""[^\s"'<>]+""", lambda word: "[hidden]" if any(map(word[0].lower().__contains__, pieces)) else word[0], text
+    )

@@ -17,7 +17,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from nola_core.errors import NolaError
+from nola_core.errors import NolaError, ProviderError
 from nola_core.model import Provider, Reply, Request
 
 if TYPE_CHECKING:
@@ -97,7 +97,11 @@ class Vendor(Provider):
 
     async def respond(self, request: Request, io: IO) -> Reply:
         request.exchange.state["vendor"] = self._vendor  # For observers, which see no model.
-        return await self._connect().respond(request, io)
+        try:
+            return await self._connect().respond(request, io)
+        except ProviderError as error:
+            error.__context__ = None  # It may quote a key, and `from None` only keeps it from being printed.
+            raise
 
     @property
     def identity(self) -> str:

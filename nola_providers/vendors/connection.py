@@ -27,7 +27,7 @@ from nola_providers.vendors.turn import Turn
 
 _APIS = {"anthropic": "messages", "google": "gemini"}
 _MOST_PAUSES = 8
-_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError)
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 _codecs: dict[str, Codec] = {}
 
 
@@ -77,11 +77,15 @@ class Connection:
             return ProviderError(
                 scrub(f"`{self.model}` gave no answer: {error}"), status=200, retryable=error.retryable
             )
+        try:
+            shown = jsontext.dumps(data)
+        except RecursionError:
+            shown = "It nests too deeply."
         return ProviderError(
             f"`{self.model}` sent a reply that is not in the {self.format} format",
             status=200,
             retryable=True,
-            detail=scrub(jsontext.dumps(data))[:300],
+            detail=scrub(shown)[:300],
             hint="check that `base_url` names a server that speaks this format",
         )
 
@@ -161,16 +165,20 @@ class Writer(Connection):
             for _ in range(_MOST_PAUSES + 1):
                 if body is None:
                     break
-                data = await self._post(path, self.encode(request, turn, body), request, io, unwrapper)
+                sent = self.encode(request, turn, body)
+                data = await self._post(path, sent, request, io, unwrapper)
                 try:
                     body = self.codec.resume(body, data)
                     whole = self.codec.join(whole, data) if whole else data
                 except _WRONG_SHAPE as error:
                     raise self._fault(error, data) from None
             try:
-                return self.decode(whole, turn)
+                reply = self.decode(whole, turn)
             except (Fault, *_WRONG_SHAPE) as error:
                 raise self._fault(error, whole) from None
+            for text in (reply.text, reply.model, *(f"{call.name} {call.arguments}" for call in reply.tool_calls)):
+                self.endpoint.refuse_echo(text, sent)
+            return reply
 
         return await retrying(attempt, request, io)
 

@@ -18,7 +18,7 @@ class LoopState:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.slots = asyncio.Semaphore(_connection_cap())
+        self.slots = asyncio.Semaphore(_connection_cap(loop))
         self.idle: Any = None
         self.on_end: Callable[[], None] | None = None
         self.watcher = self._watch()
@@ -39,10 +39,10 @@ _states: dict[asyncio.AbstractEventLoop, LoopState] = {}
 _inherited: list[LoopState] = []
 
 
-def _connection_cap() -> int:
+def _connection_cap(loop: asyncio.AbstractEventLoop) -> int:
     """Past half of the files that the process may open, a request waits for a connection rather than fail."""
     if sys.platform == "win32":
-        return 4096
+        return 256 if isinstance(loop, asyncio.SelectorEventLoop) else 4096  # Jupyter's loop takes only 512 sockets.
     import resource
 
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

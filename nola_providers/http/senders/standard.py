@@ -18,6 +18,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import httpcore
 
+from nola_core import threads
 from nola_providers.http.address import Route
 from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, bad_certificates, failure, time_left
 from nola_providers.wrapping import misuse
@@ -112,6 +113,12 @@ class Idle(Generic[L]):
             pass
 
 
+def refuse_if_unasked(response: httpcore.Response) -> None:
+    """What a server sent past the end of its last response is still in httpcore's buffer, and may be another ask's."""
+    if response.extensions["network_stream"].get_extra_info("unsent"):
+        raise httpcore.RemoteProtocolError("it answered before the request was sent")
+
+
 def find_header(response: httpcore.Response, name: str) -> str | None:
     wanted = name.encode("ascii")
     for key, value in response.headers:
@@ -153,7 +160,12 @@ class _TimedStream(httpcore.NetworkStream):
                     self._stream.write(unsent[start : start + _PIECE], time_left(self._link.deadline))
             except httpcore.WriteError:
                 pass  # A server that refuses a request early may still have said why.
-        return self._stream.read(max_bytes, time_left(self._link.deadline))
+        while True:
+            try:
+                return self._stream.read(max_bytes, min(time_left(self._link.deadline), threads.LONGEST_WAIT))
+            except httpcore.ReadTimeout as error:
+                if getattr(error.__cause__, "errno", None):  # The system gave the connection up.
+                    raise
 
     def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
@@ -162,7 +174,7 @@ class _TimedStream(httpcore.NetworkStream):
         return self
 
     def get_extra_info(self, info: str) -> Any:
-        return self._stream.get_extra_info(info)
+        return self._unsent if info == "unsent" else self._stream.get_extra_info(info)
 
     def close(self) -> None:
         self._stream.close()
@@ -185,6 +197,7 @@ class BlockingCall:
     async def start(self) -> int:
         try:
             self._response = self._link.core.handle_request(self._request)
+            refuse_if_unasked(self._response)
         except FAILURES as error:
             raise failure(error, self._link.deadline) from None
         self._chunks: Iterator[bytes] = self._response.iter_stream()

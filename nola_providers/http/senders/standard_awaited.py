@@ -14,7 +14,14 @@ import httpcore
 from nola_providers.http.address import Route
 from nola_providers.http.senders import CONNECT_TIMEOUT, failure, time_left
 from nola_providers.http.senders.looping import LoopCall
-from nola_providers.http.senders.standard import FAILURES, Idle, find_header, make_request, pool_options
+from nola_providers.http.senders.standard import (
+    FAILURES,
+    Idle,
+    find_header,
+    make_request,
+    pool_options,
+    refuse_if_unasked,
+)
 
 _READ_AHEAD = 2**18
 
@@ -103,7 +110,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
     def get_extra_info(self, info: str) -> Any:
         if info == "is_readable":  # On an idle connection, this means that the server has hung up.
             return self._closed or bool(self._unread) or _is_readable(self._socket.fileno())
-        return None
+        return self._unsent if info == "unsent" else None
 
     async def aclose(self) -> None:
         self.abort()
@@ -143,6 +150,7 @@ class AwaitedCall(LoopCall):
         self._link.deadline = self.deadline
         try:
             self._response = await self._link.core.handle_async_request(self._request)
+            refuse_if_unasked(self._response)
         except FAILURES as error:
             raise failure(error, self.deadline) from None
         self._chunks: AsyncIterator[bytes] = self._response.aiter_stream()
