@@ -22,7 +22,7 @@ def tools_from_json(content: bytes, path: str) -> list[Tool]:
     for number, entry in enumerate(entries, 1):
         try:
             tools.append(_tool(entry))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise NolaError("NOLA3038", f"tool {number} {error}", hint=_SHAPE, path=path) from None
     return tools
 
@@ -59,12 +59,26 @@ def _tool(entry: Any) -> Tool:
     schema = schema or {"type": "object", "properties": {}}
     if not isinstance(schema, dict) or not schema.keys() & {"type", "properties", "$ref", "anyOf", "oneOf", "allOf"}:
         raise ValueError(f"(`{name}`) has parameters that are not a JSON Schema object")
+    if schema.get("type") == "OBJECT":
+        schema = _in_lower_case(schema)
     if not isinstance(schema.get("properties", {}), dict):
         raise ValueError(f'(`{name}`) has "properties" that are not an object of names')
     for key in ("description", "companion"):
         if not isinstance(entry.get(key), str | None):
             raise ValueError(f'(`{name}`) has a "{key}" that is not a string')
     return Tool(name, entry.get("description") or "", schema, _cannot_run, entry.get("companion"))
+
+
+def _in_lower_case(node: Any) -> Any:
+    """Gemini writes a schema's types in capitals."""
+    if isinstance(node, list):
+        return list(map(_in_lower_case, node))
+    if not isinstance(node, dict):
+        return node
+    node = {**node, **{key: _in_lower_case(node[key]) for key in ("items", "anyOf") if key in node}}
+    if isinstance(node.get("properties"), dict):
+        node["properties"] = {name: _in_lower_case(field) for name, field in node["properties"].items()}
+    return {**node, "type": node["type"].lower()} if isinstance(node.get("type"), str) else node
 
 
 def _cannot_run(**_: object) -> NoReturn:

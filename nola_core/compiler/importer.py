@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HEADER = len(MAGIC_NUMBER) + 8
+_LARGE = 1_000_000
 _compiler_stamp = b""
 
 
@@ -29,6 +30,10 @@ class PynLoader(SourceFileLoader):
 
     def get_code(self, fullname: str | None = None) -> CodeType:
         teach_inspect()
+        if os.path.getsize(self.path) > _LARGE:
+            from nola_core.compiler.sources import read_source
+
+            read_source(self.path)  # It refuses a file that is past the limit, without reading it all.
         data = self.get_data(self.path)
         # `m.pyn` and `m.py` would share the stock name.
         cache = cache_from_source(self.path + ".py")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -130,6 +131,8 @@ def _difference(recording: Recording, then: list[str], now: list[str]) -> str:
                     lines.append(f"  {sign} ...")
     if len(lines) > _LINES_SHOWN:
         lines[_LINES_SHOWN:] = ["    ..."]
+    if len({unicodedata.normalize("NFKC", "\n".join(side)) for side in (then, now)}) == 1:
+        lines.append("They differ only in characters that look alike, such as a no-break space or a combining accent.")
     return "\n".join([f"The nearest recording is at line {recording.line} (- recorded, + now):", *lines])
 
 

@@ -179,8 +179,11 @@ def _why_not_json(line: bytes, error: ValueError) -> tuple[str, str]:
         return "is a Git LFS pointer", "fetch the ledger itself with `git lfs pull`"
     if b"\r" in line.strip():
         return "holds lines that end in CR alone", "save the ledger with LF or CRLF line ends"
-    if line.strip() == b"{":
-        return "starts an entry that is spread over several lines", "undo the formatting, so that each entry is one line"
+    if line.strip() in (b"{", b"["):
+        return (
+            "starts an entry that is spread over several lines",
+            "undo the formatting, so that each entry is one line",
+        )
     if b'}{"v":' in line.replace(codecs.BOM_UTF8, b""):
         return "holds several entries", 'put a line break before each {"v":'
     return "is not JSON", _MEND
