@@ -224,6 +224,13 @@ def test_fmt_and_build_keep_the_result(project, form):
     assert namespace["result"]() == RIGHT
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names are always Unicode")
+def test_check_finds_a_file_with_an_accent_in_a_locale_that_is_not_utf8(tmp_path):
+    folder = write_files(tmp_path / "café", {"zoé.pyn": "count: int = `a`\n", "pyproject.toml": ""})
+    findings = json.loads(nola_process("check", "--format", "json", cwd=folder, env=ASCII_LOCALE).out)
+    assert [(each["code"], each["line"]) for each in findings] == [("invalid-assignment", 1)]
+
+
 @pytest.mark.parametrize("command", ["check", "fmt", "build"])
 def test_a_suffix_in_capitals_is_not_passed_over(project, command):
     write_files(project, {"other.PYN": "x = `a`\n"})

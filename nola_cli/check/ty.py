@@ -69,7 +69,8 @@ def run_ty(mirror: Mirror, paths: list[str]) -> dict[str, list[Complaint]]:
         rule, place = entry["check_name"], entry["location"]
         message = entry["description"].removeprefix(f"{rule}: ")
         severity: Literal["error", "warning"] = "warning" if entry["severity"] in ("info", "minor") else "error"
-        path = mirror.originals.get(os.path.normpath(mirror.folder / place["path"]))
+        name = os.fsdecode(place["path"].encode("utf-8"))  # As Python spells it, in any locale.
+        path = mirror.originals.get(os.path.normpath(mirror.folder / name))
         if path is None:
             if severity == "error":
                 raise ty_failed(message)
