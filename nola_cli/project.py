@@ -17,7 +17,8 @@ SKIPPED = frozenset(
     {".git", ".hg", ".svn", ".bzr", ".jj", ".nola", ".venv", ".tox", ".nox", "node_modules", "__pycache__"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".ipynb_checkpoints"}
 )
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+MANIFEST = ".nola-build.json"
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", MANIFEST)
 
 # The .gitignore files in force, nearest first, each with the length of its folder's path.
 Rules = tuple[tuple[int, "GitIgnoreSpec"], ...]
@@ -45,7 +46,7 @@ def root_of(path: str | os.PathLike[str], guesses: Iterable[Path] = ()) -> Path:
 def walk(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Every file under `paths`, once each, as absolute paths in order of name.
 
-    It leaves out what .gitignore files name, version control and cache folders, and virtual environments. A path that
+    It leaves out what .gitignore files name, version control and cache folders, environments and builds. A path that
     is named outright is never left out. Links to folders are not followed. A missing path is NOLA3036, and so is
     a `.PYN` file, which no import would find and every command would pass over.
     """
@@ -70,7 +71,7 @@ def _files(folder: str, rules: Rules, named: bool = False) -> Iterator[str]:
             entries = {entry.name: entry for entry in listing}
     except OSError as error:
         raise file_error("read", folder, error) from None
-    if not named and any(mark in entries for mark in _ENVIRONMENT_MARKS):
+    if not named and any(mark in entries for mark in _FOREIGN_MARKS):
         return
     if ".gitignore" in entries:
         rules = _with_rules_of(folder, rules)

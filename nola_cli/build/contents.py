@@ -7,10 +7,8 @@ from typing import NamedTuple
 from nola_cli.build.plain import plain_python
 from nola_cli.files import file_error
 from nola_cli.output import note, short_path
-from nola_cli.project import walk
+from nola_cli.project import MANIFEST, walk
 from nola_core.errors import NolaError
-
-MANIFEST = ".nola-build.json"
 
 
 class Item(NamedTuple):
@@ -37,12 +35,8 @@ def contents(root: Path, out: Path) -> dict[str, Item]:
         hint = "name a new folder with --out"
         raise NolaError("NOLA3036", f"{short_path(out)} holds source files of the project, and is no build", hint=hint)
 
-    builds = (
-        inside,
-        *(os.path.join(path.parent, "") for path in found if path.name == MANIFEST and path.parent != root),
-    )
     start = len(os.path.join(root, ""))
-    names = {path: str(path)[start:].replace(os.sep, "/") for path in found if not str(path).startswith(builds)}
+    names = {path: str(path)[start:].replace(os.sep, "/") for path in found if not str(path).startswith(inside)}
     names = {path: name for path, name in names.items() if "/.env" not in f"/{name.lower()}" and name != MANIFEST}
     for path in [path for path in names if Path(os.path.realpath(path)) not in names]:
         note(f"left out {short_path(path)}: it links to a file that is no part of the build")

@@ -14,9 +14,10 @@ import os
 import stat
 from pathlib import Path
 
-from nola_cli.build.contents import MANIFEST, Item
+from nola_cli.build.contents import Item
 from nola_cli.files import file_error, write_atomically
 from nola_cli.output import note, short_path
+from nola_cli.project import MANIFEST
 from nola_core.errors import NolaError
 
 Hashes = dict[str, list[str]]

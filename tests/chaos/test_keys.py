@@ -183,10 +183,10 @@ COMMANDS = [
     ["console", "--last", "-v"],
     ["route", "refund", "--json"],
     ["build"],
+    ["check"],
     ["run"],
     ["run", "--dry-run"],
     ["ledger", "show", "-v"],
-    ["check"],
 ]
 
 
@@ -201,13 +201,15 @@ def test_no_command_shows_or_writes_a_key(place, echo, tmp_path):
         files = {"main.pyn": PROGRAM, "nola.config.py": CONFIG.format(options=options), "pyproject.toml": ""}
         write_files(tmp_path, files | ({".env": f"GATEWAY={KEY}"} if place == ".env" else {}))
         env = {"GATEWAY": KEY} if place == "environment" else {}
-        for command in COMMANDS if FULL else COMMANDS[:5]:
+        for command in COMMANDS if FULL else COMMANDS[:6]:
             result = nola_process(*command, cwd=tmp_path, env=env)
             assert not leaks(result.out + result.err), command
         assert len(server.requests) >= 3
-    assert (tmp_path / "dist" / "main.py").exists()
+    assert (tmp_path / "dist" / "main.py").exists() and not (tmp_path / "dist" / ".nola").exists()
     for path in tmp_path.rglob("*"):
-        if path.is_file() and path != tmp_path / ".env" and path.name != "nola.config.py":  # The user put it there.
+        # The user put it in these, and the cache of `nola check` is a private copy of the sources.
+        is_source = path == tmp_path / ".env" or path.name == "nola.config.py"
+        if path.is_file() and not is_source and not path.is_relative_to(tmp_path / ".nola" / "check"):
             assert not leaks(path.read_bytes()), path
 
 
