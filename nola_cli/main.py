@@ -10,7 +10,7 @@ _GRACE_SECONDS = 0.5
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+        if isinstance(stream, io.TextIOWrapper) and (stream.errors == "strict" or stream.encoding == "ascii"):
             stream.reconfigure(errors="backslashreplace")
     try:
         status = dispatch(sys.argv[1:])

@@ -187,7 +187,8 @@ def test_a_tools_file_gives_the_same_call(project, name, form):
 
 @pytest.mark.parametrize(
     ("name", "form"),
-    [("tools.json", "cp1252"), ("tools.json", "conflict")] + [("shop_tools.pyn", form) for form in HARMFUL],
+    [("tools.json", "cp1252"), ("tools.json", "conflict"), ("shop_tools.py", "UTF-16"), ("shop_tools.py", "cp1252")]
+    + [("shop_tools.pyn", form) for form in HARMFUL],
 )
 def test_a_tools_file_is_named_with_the_cause(project, name, form):
     save(project / "route" / name, form)
@@ -252,4 +253,7 @@ def test_a_locale_that_is_not_utf8(project):
         process(sys.executable, "-c", "import main; print(ascii(main.result()))", cwd=project, env=ASCII_LOCALE).out
         == right
     )
+    assert r"Gr\xfc\xdf dich" in command("ledger", "show").out
+    routed = command("route", "order", "--tools", "tools.json", "--json", cwd=project / "route")
+    assert json.loads(routed.out)["calls"][0]["args"] == {"id": ABOUT}
     assert "would reformat main.pyn" in command("fmt", "--check").out

@@ -14,6 +14,7 @@ from nola_cli.output import note, paint
 from nola_cli.parameters import ModelOption
 from nola_cli.running import override, project_folder, search_folders
 from nola_core import NolaError, discovery, install, jsontext
+from nola_core.compiler.sources import decode_source
 from nola_core.diagnostic import printable
 
 if TYPE_CHECKING:
@@ -78,6 +79,7 @@ def _load(path: Path, execute: bool) -> Any:
     except OSError as error:
         raise file_error("read", path, error) from None
     if path.suffix.lower() in (".py", ".pyn"):
+        decode_source(content, str(path))  # Python's own complaint about UTF-16 names neither the file nor the cause.
         return _import(path)
     if execute:
         raise typer.BadParameter("--execute needs a .py or .pyn file: tools in JSON have no code to run")
