@@ -12,6 +12,7 @@ from nola_core.model import Provider, Reply, Request
 
 _first_request = threading.Lock()
 """Taken by the first request and never given back."""
+_printing = threading.Lock()
 
 
 class DryRun(Provider):
@@ -19,9 +20,10 @@ class DryRun(Provider):
     supports = frozenset({"tools", "media", "decisions"})
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        if _first_request.acquire(blocking=False):
-            print(_describe(request), flush=True)
-            note("\nnola: this was a dry run; nothing was sent")
+        with _printing:  # Else a second request would end the program before the first is shown.
+            if _first_request.acquire(blocking=False):
+                print(_describe(request), flush=True)
+                note("\nnola: this was a dry run; nothing was sent")
         if multiprocessing.parent_process():
             # A pool waits for ever on a worker that exits.
             raise NolaError("NOLA3036", "a dry run ends at its first ask", hint="run without --dry-run to send it")

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import select
 import ssl
+import sys
 from collections.abc import AsyncIterator
 from typing import Any, cast
 
@@ -126,7 +127,7 @@ def _is_readable(descriptor: int) -> bool:
     """The loop may not have run since the server hung up, so ask the system."""
     if descriptor < 0:
         return True
-    if not hasattr(select, "poll"):
+    if sys.platform == "win32":
         return bool(select.select([descriptor], [], [], 0)[0])
     poll = select.poll()
     poll.register(descriptor, select.POLLIN)
