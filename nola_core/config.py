@@ -39,7 +39,7 @@ class Config:
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
         self.force_model: Model | None = None
-        self.force_name = "default"
+        self.force_name = ""
         self.system: str | None = None
         self.timeout = DEFAULT_TIMEOUT
         self.max_turns = 10
@@ -50,7 +50,7 @@ class Config:
         config = Config()
         vars(config).update(vars(self), **{"models" if k == "model" else k: v for k, v in _checked(keys).items()})
         if "force_model" in keys:
-            config.force_name = "default"
+            config.force_name = ""
             if isinstance(name := keys["force_model"], str):
                 config.force_model, config.force_name = config._named(name), name
         return config
@@ -58,7 +58,7 @@ class Config:
     def pick(self, wanted: Model | str | None) -> tuple[Model, str]:
         """The model for an ask, and its name in the config."""
         if self.force_model is not None:
-            return self.force_model, self.force_name
+            return self.force_model, self.force_name or (wanted if isinstance(wanted, str) else "default")
         if wanted is None or isinstance(wanted, str):
             name = "default" if wanted is None else wanted
             return self._named(name), name

@@ -134,6 +134,19 @@ def test_model_keeps_the_rest_of_the_config_and_reaches_children(tmp_path):
     assert all(b"Be brief." in request.body for request in server.requests)
 
 
+def test_model_keeps_the_cache_of_the_model_that_it_replaces(tmp_path):
+    models = "{'default': mock_provider([]), 'bulk': cached(mock_provider([]), 'kept.jsonl')}"
+    files = {
+        "main.pyn": "print(ask with bulk `a`, ask `b`)",
+        "nola.config.py": "from nola_providers import cached\n" + config(models),
+    }
+    with serve(chat) as server:
+        write_files(tmp_path, {**files, ".env": f"OLLAMA_HOST={server.url}"})
+        for _ in range(2):
+            assert nola_process("run", "--model", "ollama:m", cwd=tmp_path) == (0, "live live\n", "")
+    assert [request.json["messages"][-1]["content"].split()[1] for request in server.requests] == ["a", "b", "b"]
+
+
 def test_model_needs_no_config(tmp_path):
     write_files(tmp_path, {"main.pyn": "print(ask with fast `a`)", "pyproject.toml": ""})
     with serve(chat) as server:

@@ -1,0 +1,37 @@
+"""The model of `--model`, in the place of each of the config's."""
+
+import os
+from pathlib import Path
+
+from nola_core.drivers import IO
+from nola_core.model import Model, Reply, Request, respond
+from nola_providers import cached, record
+from nola_providers.ledger.recording import Recorder
+from nola_providers.ledger.replaying import Replay
+from nola_providers.wrapping import Wrapper
+
+
+class StandIn(Wrapper):
+    """It keeps the ledger of the model that it replaces, so a cached job still resumes, and a recording is found."""
+
+    def __init__(self, model: Model, replaced: dict[str, Model], usual_ledger: Path) -> None:
+        super().__init__("--model", model)
+        self._by_name: dict[str, Model] = {}
+        for name in {"default", *replaced}:
+            ledger = _ledger_of(replaced.get(name))
+            if isinstance(ledger, Recorder) and ledger.maker == "cached":
+                self._by_name[name] = cached(model, ledger.path)
+            elif os.environ.get("NOLA_RECORD") == "1":
+                ledger = ledger or _ledger_of(replaced.get("default"))
+                self._by_name[name] = record(model, ledger.path if ledger else usual_ledger)
+            else:
+                self._by_name[name] = model
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        return await respond(self._by_name.get(request.exchange.model_name) or self._by_name["default"], request, io)
+
+
+def _ledger_of(model: object) -> Recorder | Replay | None:
+    if isinstance(model, Recorder | Replay):
+        return model
+    return _ledger_of(model.model) if isinstance(model, Wrapper) else None
