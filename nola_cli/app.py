@@ -37,6 +37,9 @@ SECTIONS = {
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 _HELP = ["-h", "--help"]
+# What people and hooks type all day skips Typer, whose start-up is a third of such a run. Each of these commands has
+# `run(*paths, **switches)` in nola_cli/NAME/cli.py. Here are its switches, and how many paths it takes.
+_EVERYDAY = {"check": ((), sys.maxsize), "fmt": (("--check", "--diff"), sys.maxsize), "build": ((), 1)}
 
 
 def invoke(arguments: list[str]) -> int:
@@ -54,6 +57,13 @@ def invoke(arguments: list[str]) -> int:
     if name not in COMMANDS:
         print(_not_a_command(name), file=sys.stderr)
         return 2
+
+    if name in _EVERYDAY:
+        switches, most = _EVERYDAY[name]
+        paths = [word for word in rest if word not in switches]
+        if len(paths) <= most and not any(path.startswith("-") for path in paths):
+            run = importlib.import_module(f"nola_cli.{name}.cli").run
+            return int(run(*paths, **{word[2:]: True for word in rest if word in switches}))
 
     from typer.main import get_command
 

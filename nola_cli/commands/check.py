@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nola_cli.check.cli import run_check
+from nola_cli.check.cli import run
 
 
 def command(
@@ -16,4 +16,4 @@ def command(
 
     It exits 1 if it finds an error, and 0 if it finds only warnings.
     """
-    raise typer.Exit(run_check(paths or [], format))
+    raise typer.Exit(run(*paths or (), format=format))

@@ -1,23 +1,9 @@
-import os
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nola_cli import fmt
-from nola_cli.files import file_error, write_atomically
-from nola_cli.fmt.cache import Cache
-from nola_cli.fmt.ruff import Style, Styles, included
-from nola_cli.output import count, note, paint, print_error, short_path
-from nola_cli.project import root_of, walk
-from nola_core.compiler.sources import MAX_SIZE, decode_source, source_encoding
-from nola_core.diagnostic import printable
-from nola_core.errors import NolaError
-
-_BATCH_BYTES = 1_000_000
+from nola_cli.fmt.cli import run, standard_input
 
 
 def command(
@@ -36,113 +22,9 @@ def command(
     ] = "<stdin>",
 ) -> None:
     """Format .pyn files, under the project's ruff settings. No prompt ever changes."""
-    paths = paths or ["."]
+    paths = paths or []
     if "-" in paths:
         if len(paths) > 1:
             raise typer.BadParameter("- reads standard input, and cannot be mixed with paths")
-        raise typer.Exit(_standard_input(Path(stdin_filename), check, diff))
-
-    styles, cache = Styles(), Cache(root_of(paths[0]))
-    files = _files(paths, styles)
-    changed = failed = 0
-    for path, before, after in _format(files, styles, cache):
-        try:
-            if isinstance(after, NolaError):
-                raise after
-            if after != before and (check or diff):
-                print(_diff(path, before, after) if diff else printable(f"would reformat {short_path(path)}\n"), end="")
-            else:
-                if after != before:
-                    _replace(path, before, after)
-                cache.add(path, after, styles.of(path).summary)
-            changed += after != before
-        except NolaError as error:
-            print_error(error)
-            print(file=sys.stderr)
-            failed += 1
-    cache.save()
-    tally = {
-        "would be reformatted" if check or diff else "reformatted": changed,
-        "already formatted": len(files) - changed - failed,
-        "could not be formatted": failed,
-    }
-    sys.stdout.flush()
-    note(", ".join(f"{count(number, 'file')} {what}" for what, number in tally.items() if number) or "no .pyn files")
-    raise typer.Exit(1 if failed or (changed and (check or diff)) else 0)
-
-
-def _files(paths: list[str], styles: Styles) -> list[Path]:
-    """A file that is named outright is never excluded. A link that is only come across is not followed."""
-    files = set()
-    for given in (Path(os.path.abspath(path)) for path in paths):
-        found = [path for path in walk([given]) if path.suffix == ".pyn"]
-        if given.is_dir() and found:
-            wanted = included(given)
-            found = [p for p in found if p in wanted and not p.is_symlink() and not styles.of(p).excludes(p)]
-        elif not found and not given.is_dir():
-            raise NolaError("NOLA3036", f"{short_path(given)} is not a .pyn file", hint="`ruff format` formats Python")
-        files.update(found)
-    return sorted(files)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE) + 1)
-    except OSError as error:
-        raise file_error("read", path, error) from None
-
-
-def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[Path, bytes, bytes | NolaError]]:
-    """Each file that is not known to be formatted, with its content before and after."""
-    by_style: dict[Style, list[Path]] = defaultdict(list)
-    for path in files:
-        by_style[styles.of(path)].append(path)
-    for style, paths in by_style.items():
-        batch, sources, size = dict[Path, bytes](), dict[Path, str](), 0
-        for path in paths:
-            try:
-                if not cache.has(path, content := _read(path), style.summary):
-                    sources[path] = decode_source(content, str(path))
-                    batch[path], size = content, size + len(content)
-            except NolaError as error:
-                yield path, b"", error
-            if batch and (size > _BATCH_BYTES or path is paths[-1]):
-                for each, text in fmt.format_sources(sources, style).items():
-                    yield (
-                        each,
-                        batch[each],
-                        text.encode(source_encoding(batch[each])) if isinstance(text, str) else text,
-                    )
-                batch, sources, size = {}, {}, 0
-
-
-def _replace(path: Path, before: bytes, after: bytes) -> None:
-    if _read(path) != before:
-        raise NolaError("NOLA3036", f"{short_path(path)} was edited while it was being formatted", hint="run fmt again")
-    if not os.access(path, os.W_OK):
-        raise file_error("write", path, PermissionError("it is read-only"))
-    write_atomically(path, after)
-
-
-def _standard_input(path: Path, check: bool, diff: bool) -> int:
-    before = sys.stdin.buffer.read(MAX_SIZE + 1)
-    after = fmt.format_source(decode_source(before, str(path)), path).encode(source_encoding(before))
-    if diff:
-        print(_diff(path, before, after), end="")
-    elif not check:
-        sys.stdout.buffer.write(after)
-    return int((check or diff) and after != before)
-
-
-def _diff(path: Path, before: bytes, after: bytes) -> str:
-    from difflib import unified_diff
-    from io import StringIO
-
-    old, new = (StringIO(decode_source(content), newline=None).readlines() for content in (before, after))
-    lines = []
-    for line in unified_diff(old, new, short_path(path), short_path(path)):
-        text = printable(line.removesuffix("\n"))
-        lines.append(paint(text, "green") if text[0] == "+" else paint(text, "red") if text[0] == "-" else text)
-        lines += [] if line.endswith("\n") else ["\\ No newline at end of file"]
-    return "".join(f"{line}\n" for line in lines)
+        raise typer.Exit(standard_input(Path(stdin_filename), check, diff))
+    raise typer.Exit(run(*paths, check=check, diff=diff))

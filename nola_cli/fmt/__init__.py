@@ -1,4 +1,4 @@
-"""The formatter. Nothing here writes a user's file, and each name loads on first use, so a cached run stays quick.
+"""The formatter. Only cli.py writes a user's file, and each name loads on first use, so a cached run stays quick.
 
 source ─ scanner ─ layout ⇄ ruff ─ settled? ─ the same tree? ─ result
 """
