@@ -1,11 +1,13 @@
 """The import hook. Every Python in the environment runs this at start-up, so it imports nothing that is not loaded."""
 
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib import machinery
     from importlib.abc import Loader
+    from types import ModuleType
 else:
     import _frozen_importlib_external as machinery  # what importlib.machinery re-exports
 
@@ -37,8 +39,23 @@ def _loader(fullname: str, path: str) -> "Loader":
 
 
 def _python_loader(fullname: str, path: str) -> "Loader":
-    if fullname != "pdb":
-        return machinery.SourceFileLoader(fullname, path)
-    from nola_core.debugging import PdbLoader
+    return (_PdbLoader if fullname == "pdb" else machinery.SourceFileLoader)(fullname, path)
 
-    return PdbLoader(fullname, path)
+
+class _PdbLoader(machinery.SourceFileLoader):
+    """From Python 3.13 on, pdb takes the `shop.pyn` of `b shop.pyn:3` for a module's name."""
+
+    def exec_module(self, module: "ModuleType") -> None:
+        super().exec_module(module)
+        original = getattr(getattr(module, "Pdb", None), "lookupmodule", None)
+        if original is None:  # some other module of that name
+            return
+
+        def lookupmodule(self: object, filename: str) -> object:
+            if filename.endswith(".pyn"):
+                for folder in (*sys.path, os.curdir):
+                    if os.path.isfile(path := os.path.join(folder, filename)):
+                        return path
+            return original(self, filename)
+
+        module.Pdb.lookupmodule = lookupmodule
