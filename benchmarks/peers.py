@@ -185,7 +185,7 @@ def main() -> None:
         for measure in options.measures:
             heading, rounds, seconds = MEASURES[measure]
             print(f"Measuring: {heading}", file=sys.stderr)
-            warm_up = measure != "crowd"  # There the median passes over the round that opens the connections.
+            warm_up = measure != "crowd"  # One round of that takes the slowest clients most of a minute.
             turns = range(warm_up + (options.rounds or rounds))
             results = [[runner.measure(measure, seconds) for runner in runners] for _ in turns][warm_up:]
             figures[measure] = dict(zip(options.only, map(statistics.median, zip(*results, strict=True)), strict=True))
