@@ -80,7 +80,7 @@ def _tool_for(kind):
 
 
 _TOOLS = [_tool_for(kind) for kind, _ in SAMPLES]
-_BY_SCHEMA = Tool("take", "", {"type": "object", "properties": _FIELDS}, lambda **args: args)
+_BY_SCHEMA = Tool("take", "", {"type": "object", "properties": _FIELDS}, lambda **_: "taken")
 
 
 def seeds():
