@@ -1,4 +1,4 @@
-"""Writing a user's files without ever leaving half of one."""
+"""A user's files, as commands read and write them. A fault is NOLA3036, and a write never leaves half a file."""
 
 import contextlib
 import functools
@@ -10,6 +10,7 @@ import zlib
 from pathlib import Path
 
 from nola_cli.output import short_path
+from nola_core.compiler.sources import MAX_SIZE
 from nola_core.errors import NolaError
 
 DRAFT = re.compile(r"\.nola-[0-9a-f]{8}-[0-9a-f]{12}\.tmp")
@@ -17,8 +18,17 @@ DRAFT = re.compile(r"\.nola-[0-9a-f]{8}-[0-9a-f]{12}\.tmp")
 _STARTED = time.time()
 
 
+def source_bytes(path: str | os.PathLike[str]) -> bytes:
+    """A source's content. Of one that is too large, only enough for `decode_source` to refuse it."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE) + 1)
+    except OSError as error:
+        raise file_error("read", path, error) from None
+
+
 def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
-    """Replace or make `path` in one step, keeping its mode and any link to it. A fault is NOLA3036.
+    """Replace or make `path` in one step, keeping its mode and any link to it.
 
     `sync=False` does not wait for the disk, which suits a file that can be made again.
     """

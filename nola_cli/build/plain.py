@@ -8,11 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from nola_cli.files import file_error
+from nola_cli.files import file_error, source_bytes
 from nola_cli.fmt import meaning
 from nola_cli.fmt.ruff import Style, Styles, format_all
 from nola_core.compiler.pipeline import Lowered, lower
-from nola_core.compiler.sources import MAX_SIZE, decode_source, source_encoding
+from nola_core.compiler.sources import decode_source, source_encoding
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaSyntaxError
 
@@ -26,8 +26,7 @@ def plain_python(paths: Iterable[Path]) -> dict[Path, bytes]:
     encodings, findings = {}, list[Diagnostic]()
     for path in paths:
         try:
-            with path.open("rb") as file:
-                content = file.read(min(path.stat().st_size, MAX_SIZE) + 1)
+            content = source_bytes(path)
             source = re.sub(r"\r\n?", "\n", decode_source(content, str(path)))
             by_style[styles.of(path)][path] = _with_plain_import(lower(source, path))
             encodings[path] = source_encoding(content).removesuffix("-sig")

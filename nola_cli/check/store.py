@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-import nola_core
+from nola_cli import state
 from nola_cli.check.module import Facts
 from nola_cli.files import write_atomically
 from nola_core.errors import NolaError
@@ -20,7 +20,7 @@ from nola_core.errors import NolaError
 class Store:
     def __init__(self, folder: Path, is_kept: bool) -> None:
         self.folder, self._is_kept, self._file = folder, is_kept, folder / "facts.json"
-        self._version = _version(folder)
+        self._version = ascii((sys.version, str(folder), state.code_stamp(Path(__file__).parent))).encode("ascii")
         self._saved: dict[str, Facts] = {}
         with contextlib.suppress(OSError):
             seal, _, body = self._file.read_bytes().partition(b"\n")
@@ -43,7 +43,7 @@ class Store:
 @contextlib.contextmanager
 def open_store(root: Path) -> Iterator[Store]:
     """In a project that cannot be written to, it is a temporary folder."""
-    folder = root.resolve() / ".nola" / "check"
+    folder = root.resolve() / state.FOLDER / "check"
     with contextlib.ExitStack() as stack:
         try:
             _prepare(folder)
@@ -60,16 +60,7 @@ def _prepare(folder: Path) -> None:
     # Whatever else is in the mirror gets deleted, so it must not be a link to somewhere that matters.
     if any(os.path.realpath(path) != str(path) for path in (folder / "mirror", folder / "facts.json", ignore)):
         raise OSError("a link")
-    folder.parent.mkdir(mode=0o700, exist_ok=True)
-    if not ignore.exists():
-        ignore.write_text("*\n", encoding="utf-8")
+    state.make_folder(folder.parent)
     (folder / "mirror").mkdir(parents=True, exist_ok=True)
     if not os.access(folder / "mirror", os.W_OK):
         raise PermissionError(folder)
-
-
-def _version(folder: Path) -> bytes:
-    homes = Path(__file__).parent, Path(nola_core.__file__).parent / "compiler"
-    files = sorted((str(file), file.stat()) for home in homes for file in home.rglob("*.py"))
-    stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
-    return ascii((sys.version, str(folder), stamps)).encode("ascii")

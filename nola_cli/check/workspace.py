@@ -10,8 +10,7 @@ from collections.abc import Iterable, Mapping
 
 from nola_cli.check.module import Facts, Module
 from nola_cli.check.settings import Settings
-from nola_cli.files import file_error
-from nola_core.compiler.sources import MAX_SIZE
+from nola_cli.files import source_bytes
 
 SOURCES = (".py", ".pyn", ".pyi")  # in the order that an import prefers them
 
@@ -59,12 +58,7 @@ class Workspace:
     def _facts(self, path: str) -> Facts:
         if path in self._buffers:
             return self._buffers[path].facts
-        try:
-            with open(path, "rb") as file:
-                size = min(os.fstat(file.fileno()).st_size, MAX_SIZE)
-                content = self._contents[path] = file.read(size + 1)
-        except OSError as error:
-            raise file_error("read", path, error) from None
+        content = self._contents[path] = source_bytes(path)
         digest = hashlib.sha256(content).hexdigest()
         if path not in self.known or self.known[path]["digest"] != digest:
             self.known[path] = {**Module(path, content).facts, "digest": digest}

@@ -1,10 +1,10 @@
-import sys
 from typing import Annotated
 
 import typer
 
 from nola_cli.console.watching import show_last, watch
 from nola_cli.parameters import PASS_THROUGH, ModelOption, Program
+from nola_cli.processes import run_command
 from nola_cli.running.entry import find_entry
 
 CONTEXT_SETTINGS = PASS_THROUGH
@@ -34,6 +34,5 @@ def command(
 
             use_model(model)
     else:
-        entry, options = find_entry(*words[:1]), [f"--model={model}"] if model else []
-        words = [sys.executable, "-m", "nola_cli", "run", *options, "--", str(entry), *words[1:]]
+        words = run_command(find_entry(*words[:1]), words[1:], model)
     raise typer.Exit(watch(words, verbose))

@@ -35,14 +35,6 @@ class Child:
         """At least all that it wrote before this call."""
         return b""
 
-    def send(self, number: int) -> None:
-        """Windows sends Ctrl-C to every process of the console by itself."""
-
-    def kill(self) -> None:
-        if self.process.poll() is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self.process.pid)], capture_output=True, check=False)
-        self.process.wait()
-
 
 @contextlib.contextmanager
 def _starting(command: list[str]) -> Iterator[None]:
@@ -121,14 +113,6 @@ else:
                 self._open = bool(chunk)
                 data += chunk
             return bytes(data)
-
-        def send(self, number: int) -> None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, number)
-
-        def kill(self) -> None:
-            self.send(signal.SIGKILL)
-            self.process.wait()
 
     def _in_foreground() -> bool:
         try:

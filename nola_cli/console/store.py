@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from nola_cli import state
 from nola_cli.files import file_error
 from nola_cli.project import root_of
 from nola_core import runs, trace
@@ -22,7 +23,7 @@ _RUN_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}")
 
 def home() -> Path:
     """Under the project that holds the working directory, so that `--last` looks where the run was started."""
-    return root_of(".") / ".nola" / "traces"
+    return root_of(".") / state.FOLDER / "traces"
 
 
 class Trace:
@@ -36,9 +37,7 @@ class Trace:
     def new(cls) -> "Trace":
         traces = home()
         try:
-            traces.parent.mkdir(mode=0o700, exist_ok=True)
-            if not (ignore := traces.parent / ".gitignore").exists():
-                ignore.write_text("*\n", encoding="utf-8")
+            state.make_folder(traces.parent)
             traces.mkdir(mode=0o700, exist_ok=True)
             for old in _runs(traces)[: 1 - KEPT_RUNS]:
                 shutil.rmtree(old, ignore_errors=True)

@@ -9,6 +9,7 @@ import time
 
 from nola_cli.console import child
 from nola_cli.console.store import Trace
+from nola_cli.processes import kill_group, signal_group
 from nola_core.errors import NolaError
 from nola_core.trace import FOLDER_VARIABLE, MARK, UNMARKED
 
@@ -54,7 +55,7 @@ def watch(command: list[str], verbose: bool) -> int:
         try:
             return _Watcher(program, trace, verbose).run(stops)
         except BaseException:
-            program.kill()
+            kill_group(program.process)
             raise
 
 
@@ -80,7 +81,7 @@ class _Watcher:
         next_tick, deadline = 0.0, float("inf")
         while program.process.poll() is None and time.monotonic() < deadline:
             if stops and deadline == float("inf"):
-                program.send(stops[0])
+                signal_group(program.process, stops[0])
                 deadline = time.monotonic() + _GRACE_SECONDS
             due = time.monotonic() >= next_tick
             now = time.time()
@@ -93,7 +94,7 @@ class _Watcher:
                 time.sleep(0.004)
             program.wait(max(next_tick - time.monotonic(), 0))
         if stops:
-            program.kill()
+            kill_group(program.process)
         status = 128 + stops[0] if stops else program.process.returncode
         status = 128 - status if status < 0 else status
         self.trace.note("run_end", status=status)

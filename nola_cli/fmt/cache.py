@@ -6,7 +6,7 @@ import json
 import os
 from pathlib import Path
 
-import nola_core
+from nola_cli import state
 from nola_cli.files import write_atomically
 from nola_cli.fmt.ruff import find_ruff_bin
 from nola_core.errors import NolaError
@@ -14,8 +14,8 @@ from nola_core.errors import NolaError
 
 class Cache:
     def __init__(self, root: Path) -> None:
-        self._path = root / ".nola" / "fmt.json"
-        self._tools = _stamp()
+        self._path = root / state.FOLDER / "fmt.json"
+        self._tools = state.code_stamp(Path(__file__).parent, Path(find_ruff_bin()))
         self._known: dict[str, str] = {}
         self._is_changed = False
         with contextlib.suppress(OSError, ValueError, TypeError):
@@ -35,15 +35,6 @@ class Cache:
         if not self._is_changed or folder.is_symlink() or self._path.is_symlink():
             return
         with contextlib.suppress(OSError, NolaError):
-            folder.mkdir(mode=0o700, exist_ok=True)
-            if not os.path.lexists(folder / ".gitignore"):
-                (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+            state.make_folder(folder)
             kept = {path: key for path, key in self._known.items() if os.path.exists(str(path))}
             write_atomically(self._path, json.dumps(kept).encode(), sync=False)
-
-
-def _stamp() -> str:
-    """Differs when ruff, the formatter or the scanner does."""
-    scanner = Path(nola_core.__file__).parent / "compiler" / "scanner"
-    files = [Path(find_ruff_bin()), *sorted(Path(__file__).parent.glob("*.py")), *sorted(scanner.glob("*.py"))]
-    return repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)])

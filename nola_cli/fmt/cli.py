@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nola_cli import fmt
-from nola_cli.files import file_error, write_atomically
+from nola_cli.files import file_error, source_bytes, write_atomically
 from nola_cli.fmt.cache import Cache
 from nola_cli.fmt.ruff import Style, Styles, included
 from nola_cli.output import count, note, paint, print_error, short_path
@@ -64,14 +64,6 @@ def _files(paths: list[str], styles: Styles) -> list[Path]:
     return sorted(files)
 
 
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(min(os.fstat(file.fileno()).st_size, MAX_SIZE) + 1)
-    except OSError as error:
-        raise file_error("read", path, error) from None
-
-
 def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[Path, bytes, bytes | NolaError]]:
     """Each file that is not known to be formatted, with its content before and after."""
     by_style: dict[Style, list[Path]] = defaultdict(list)
@@ -81,7 +73,7 @@ def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[P
         batch, sources, size = dict[Path, bytes](), dict[Path, str](), 0
         for path in paths:
             try:
-                if not cache.has(path, content := _read(path), style.summary):
+                if not cache.has(path, content := source_bytes(path), style.summary):
                     sources[path] = decode_source(content, str(path))
                     batch[path], size = content, size + len(content)
             except NolaError as error:
@@ -97,7 +89,7 @@ def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[P
 
 
 def _replace(path: Path, before: bytes, after: bytes) -> None:
-    if _read(path) != before:
+    if source_bytes(path) != before:
         raise NolaError("NOLA3036", f"{short_path(path)} was edited while it was being formatted", hint="run fmt again")
     if not os.access(path, os.W_OK):
         raise file_error("write", path, PermissionError("it is read-only"))

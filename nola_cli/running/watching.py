@@ -1,7 +1,6 @@
 """`nola run --watch`: run the program in a child process, and start it afresh when a source changes.
 
-This process never loads the config or `.env`, so each start reads them anew. The child leads a process group of its
-own, which is how whatever it started is stopped with it.
+This process never loads the config or `.env`, so each start reads them anew.
 """
 
 import contextlib
@@ -15,6 +14,7 @@ from pathlib import Path
 import watchfiles
 
 from nola_cli.output import note, short_path
+from nola_cli.processes import kill_group, run_command, signal_group
 from nola_cli.running import project_folder
 from nola_cli.running.options import Options
 
@@ -23,8 +23,7 @@ _FOREIGN = {"site-packages", "node_modules", "__pycache__"}
 
 
 def watch(entry: Path, arguments: list[str], options: Options) -> int:
-    flags = [*(["--dry-run"] if options.dry_run else []), *([f"--model={options.model}"] if options.model else [])]
-    command = [sys.executable, "-m", "nola_cli", "run", *flags, "--", str(entry), *arguments]
+    command = run_command(entry, arguments, options.model, options.dry_run)
     folders = {project_folder(entry).resolve(), entry.resolve().parent}
     signals: list[int] = []
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
@@ -84,15 +83,10 @@ def _stop(child: "subprocess.Popen[bytes] | None") -> None:
     """Interrupt the program, so that its `finally` blocks run, then kill all that is left of its group."""
     if child is None:
         return
-    if sys.platform == "win32":
-        if child.poll() is None:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
-    else:
-        try:
-            with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-                os.killpg(child.pid, signal.SIGINT)
+    try:
+        if sys.platform != "win32":
+            signal_group(child, signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(_GRACE_SECONDS)
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-    child.wait()
+    finally:
+        kill_group(child)

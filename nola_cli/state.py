@@ -1,0 +1,23 @@
+"""`.nola/`, where commands keep a project's caches and traces. Deleting it loses nothing of the user's."""
+
+import os
+from pathlib import Path
+
+import nola_core
+
+FOLDER = ".nola"
+
+
+def make_folder(folder: Path) -> None:
+    """Make a `.nola` folder that only its owner can read, and that git ignores. Raises OSError."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not os.path.lexists(ignore := folder / ".gitignore"):
+        ignore.write_text("*\n", encoding="utf-8")
+
+
+def code_stamp(command: Path, *programs: Path) -> str:
+    """For a cache's key. It differs when the compiler does, or the code in a command's folder, or a program."""
+    homes = command, Path(nola_core.__file__).parent / "compiler"
+    files = sorted(str(file) for home in homes for file in home.rglob("*.py"))
+    statuses = {name: os.stat(name) for name in (*files, *map(str, programs))}
+    return ascii([(name, status.st_size, status.st_mtime_ns) for name, status in statuses.items()])
