@@ -1,20 +1,13 @@
 """`nola ledger show` and `nola ledger prune`."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from nola_cli.files import file_error, write_atomically
-from nola_cli.output import Style, count, paint, short_path
-from nola_core import jsontext
-from nola_core.diagnostic import printable
+from nola_cli.ledger.pruning import prune_ledger
+from nola_cli.ledger.showing import show_ledger
 from nola_core.errors import NolaError
-from nola_providers.ledger.pruning import in_use
-from nola_providers.ledger.reading import Entry, Recording, read
-from nola_providers.ledger.writing import locked
 
 command = typer.Typer(help="Read or compact a ledger.", no_args_is_help=True)
 
@@ -22,8 +15,6 @@ Ledgers = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[LEDGER]...", help="By default, each *.replay.jsonl in this folder.", show_default=False),
 ]
-_ENDS = {"answered": "", "invalid": "no valid answer", "failed": "cut short", "": "cut short"}
-_LINES, _WIDTH = 12, 400
 
 
 @command.command()
@@ -35,16 +26,7 @@ def show(
 ) -> None:
     """Print a ledger as conversations."""
     for path in ledgers or _here():
-        recordings = list(read(path))
-        used = {recording.offset for recording in in_use(recordings)}
-        for recording, entries in recordings:
-            print(_heading(path, recording, entries, recording.offset in used))
-            for label, style, content in _conversation(entries, verbose):
-                print(f"  {paint(label.ljust(8), style)}{_block(content, verbose)}")
-            print()
-        replaced = len(recordings) - len(used)
-        advice = f"; `nola ledger prune` would drop {replaced:,}" if replaced else ""
-        print(printable(f"{short_path(path)}: {count(len(recordings), 'recording')}{advice}"))
+        show_ledger(path, verbose)
 
 
 @command.command()
@@ -54,33 +36,7 @@ def prune(
 ) -> None:
     """Drop the recordings that neither replay nor cached could ever pick."""
     for path in ledgers or _here():
-        try:
-            path.stat()  # Taking the lock would create it.
-            with nullcontext() if dry_run else locked(path):
-                kept, dropped = _prune(path, dry_run)
-        except FileNotFoundError:
-            raise NolaError(
-                "NOLA3007", f"the ledger {short_path(path)} does not exist", hint="check the path"
-            ) from None
-        except OSError as error:
-            raise file_error("write", path, error) from None
-        verb = "would drop" if dry_run else "dropped"
-        print(printable(f"{short_path(path)}: {verb} {count(dropped, 'recording')}, leaving {kept:,}"))
-
-
-def _prune(path: Path, dry_run: bool) -> tuple[int, int]:
-    total = 0
-
-    def counted() -> Iterator[tuple[Recording, list[Entry]]]:
-        nonlocal total
-        for pair in read(path):
-            total += 1
-            yield pair
-
-    kept = in_use(counted())
-    if len(kept) < total and not dry_run:
-        write_atomically(path, b"".join(recording.text.removesuffix(b"\n") + b"\n" for recording in kept))
-    return len(kept), total - len(kept)
+        prune_ledger(path, dry_run)
 
 
 def _here() -> list[Path]:
@@ -88,77 +44,3 @@ def _here() -> list[Path]:
     if not found:
         raise NolaError("NOLA3007", "there is no *.replay.jsonl in this folder", hint="name the ledger's path")
     return found
-
-
-def _heading(path: Path, recording: Recording, entries: list[Entry], used: bool) -> str:
-    notes = [
-        ", ".join(dict.fromkeys(entry["model"] for entry in entries)),
-        "" if recording.alias == "default" else f"as {recording.alias}",
-        f"run {recording.run}" if recording.run else "",
-        "" if recording.attempt == 1 else f"attempt {recording.attempt}",
-        _ENDS.get(recording.end, recording.end),
-        "" if used else "replaced",
-    ]
-    place = printable(f"{short_path(path)}:{recording.line}")
-    return paint(place, "bold") + "  " + paint(printable("  ".join(filter(None, notes))).replace("\n", " "), "dim")
-
-
-def _conversation(entries: list[Entry], verbose: bool) -> Iterator[tuple[str, Style, Any]]:
-    for entry in entries:
-        yield from _said(entry["request"], verbose)
-        response = entry["response"]
-        calls = response.get("tool_calls", ())
-        if response.get("text") or not calls:
-            yield "says" if calls else "answer", "green", response.get("text", "")
-        for call in calls:
-            yield "call", "yellow", f"{call['name']}({call['arguments']})"
-        if "stop" in response:
-            yield "stop", "red", response["stop"]
-
-
-def _said(request: Any, verbose: bool) -> Iterator[tuple[str, Style, Any]]:
-    """What a line's `request` holds. It may have been edited, so any shape is shown somehow."""
-    for key, content in request.items() if isinstance(request, dict) else [("earlier", request)]:
-        items = content if isinstance(content, list) else [content]
-        if key == "conversation":
-            if not verbose:
-                yield "earlier", "dim", count(len(items), "message")
-            for turn in items if verbose else ():
-                yield from ((label, "dim", text) for label, _, text in _said(turn, verbose))
-        elif key == "task":
-            yield "ask", "cyan", _parts(items)
-        elif key == "context":
-            yield from (("context", "dim", _parts(scope if isinstance(scope, list) else [scope])) for scope in items)
-        elif key == "results":
-            yield from (("result", "dim", _parts([result])) for result in items)
-        elif key == "correction":
-            yield "again", "red", "that was not accepted, so the model was asked again"
-        elif verbose or key not in ("type", "tools"):
-            yield "fills" if key == "call" else printable(key)[:7], "dim", content
-
-
-def _parts(parts: list[Any]) -> str:
-    lines = []
-    for part in parts:
-        match part:
-            case {"name": name, "value": value}:
-                lines.append(f"{name} = {_text(value)}")
-            case {"name": name, "retry": why} | {"name": name, "refused": why}:
-                lines.append(f"{name} gave no result: {_text(why)}")
-            case {"tools": list(names)}:
-                lines.append(f"[{', '.join(map(_text, names))}]")
-            case _:
-                lines.append(_text(part))
-    return "\n".join(lines)
-
-
-def _text(content: Any) -> str:
-    return content if isinstance(content, str) else jsontext.dumps(content)
-
-
-def _block(content: Any, verbose: bool) -> str:
-    lines = printable(_text(content)).rstrip("\n").split("\n")
-    if not verbose:
-        rest = [f"... {count(len(lines) - _LINES, 'more line')}; -v shows all"] if len(lines) > _LINES else []
-        lines = [line if len(line) <= _WIDTH else line[:_WIDTH] + "... -v shows all" for line in lines[:_LINES]] + rest
-    return ("\n" + " " * 10).join(lines)

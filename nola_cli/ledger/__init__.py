@@ -1,0 +1,1 @@
+"""`nola ledger`, apart from its options. The file's format and rules are in `nola_providers.ledger`."""

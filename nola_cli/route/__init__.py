@@ -1,0 +1,1 @@
+"""`nola route`, apart from its options. The router itself is `nola_router`."""
