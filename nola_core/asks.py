@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from nola_core.drivers import IO
 from nola_core.engine import Inquiry
-from nola_core.errors import NolaError
+from nola_core.errors import NolaError, user_place
 from nola_core.frames import Frame
 from nola_core.intent import Intent, T_co
 from nola_core.prompt import Part, Prompt
@@ -29,7 +29,7 @@ class Question(Intent[T_co]):
     """An intent that is written at one place, and leaves a receipt: an ask or a call intent."""
 
     def __init__(self, caller: FrameType, parts: tuple[Part, ...]) -> None:
-        self._path, self._line = caller.f_code.co_filename, caller.f_lineno
+        self._path, self._line = user_place(caller)
         self._globals: Mapping[str, Any] = caller.f_globals
         self._parts = parts
 
@@ -48,7 +48,7 @@ class Question(Intent[T_co]):
         started = time.perf_counter()
         inquiry = None
         try:
-            inquiry = Inquiry(f"{self._path}:{self._line}", self._title(), frame, io)
+            inquiry = Inquiry(f"{self._path or 'nola'}:{self._line}", self._title(), frame, io)
             attempt = self._prepare(inquiry, frame)
             inquiry.start()
             plain = frame.history is None and not self._options

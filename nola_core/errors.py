@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nola_core.receipts import Receipt
 
 _OURS = ("nola_core.", "nola_providers.", "nola_router.")
+_NOT_THE_USER = frozenset({"nola_cli", "asyncio", "concurrent", "threading"})
 
 
 class NolaError(Exception):
@@ -129,15 +130,23 @@ def coded(error: BaseException | None) -> Iterator[NolaError]:
         error = error.__cause__ if error.code == "NOLA3021" else None
 
 
+def user_place(frame: FrameType | None) -> tuple[str, int]:
+    """The path and line of the user's code that called Nola, from this frame outward. Empty if there is none."""
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] in _NOT_THE_USER:
+            break
+        if not module.startswith(_OURS) and module != "contextlib":
+            return frame.f_code.co_filename, frame.f_lineno
+        frame = frame.f_back
+    return "", 0
+
+
 def at_caller(error: NolaError) -> NolaError:
     """Give an error that has no place yet that of the user's code which called Nola."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith((*_OURS, "contextlib")):
-        frame = frame.f_back
-    if frame is not None and not error.diagnostic.path:
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] not in ("nola_cli", "asyncio", "concurrent", "threading"):
-            error.diagnostic = error.diagnostic._replace(path=frame.f_code.co_filename, line=frame.f_lineno)
+    if not error.diagnostic.path:
+        path, line = user_place(sys._getframe(1))
+        error.diagnostic = error.diagnostic._replace(path=path, line=line)
     return error
 
 

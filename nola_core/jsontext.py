@@ -26,6 +26,19 @@ def loads(text: str) -> Any:
         raise ValueError("the JSON nests too deeply or holds too large a number") from None
 
 
+def nests_deeper(data: Any, text: str, levels: int) -> bool:
+    """Whether `data`, which `text` parsed to, nests more than this many levels deep."""
+    if len(text) <= 2 * levels or text.count("[") + text.count("{") <= levels:
+        return False
+    level = [[data]]
+    for _ in range(levels + 1):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in inside for item in items if type(item) in (dict, list)]
+        if not level:
+            return False
+    return True
+
+
 def dumps(data: Any) -> str:
     """Write plain data compactly, with non-ASCII kept. A Decimal is written as a number."""
     try:

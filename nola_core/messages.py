@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from nola_core import jsontext
 
+_DEEPEST = 250  # Deeper arguments are never valid, and a ledger could not hold them.
+
 
 @dataclass(slots=True)
 class Attachment:
@@ -39,12 +41,12 @@ class ToolCall:
 
     @property
     def args(self) -> dict[str, Any]:
-        """The arguments as an object, which is how a call must be echoed. Empty if they are not one."""
+        """The arguments as an object, which is how a call must be echoed. Empty if they are not one that Nola takes."""
         try:
             args = jsontext.loads(self.arguments)
         except ValueError:
             return {}
-        return args if isinstance(args, dict) else {}
+        return args if isinstance(args, dict) and not jsontext.nests_deeper(args, self.arguments, _DEEPEST) else {}
 
 
 @dataclass(slots=True)

@@ -155,8 +155,9 @@ def _recording(entries: list[Entry], texts: list[bytes], line: int, offset: int)
 def _parse(line: bytes, path: str | os.PathLike[str], number: int) -> Entry:
     hint = _MEND
     try:
-        entry: Entry = jsontext.loads(line.decode("utf-8"))
-        problem = f"nests more than {MAX_DEPTH} levels deep" if _is_too_deep(entry, line) else _problem(entry)
+        entry: Entry = jsontext.loads(text := line.decode("utf-8"))
+        too_deep = jsontext.nests_deeper(entry, text, MAX_DEPTH)
+        problem = f"nests more than {MAX_DEPTH} levels deep" if too_deep else _problem(entry)
         if not problem:
             return entry
         if "format" in problem:
@@ -187,18 +188,6 @@ def _why_not_json(line: bytes, error: ValueError) -> tuple[str, str]:
     if b'}{"v":' in line.replace(codecs.BOM_UTF8, b""):
         return "holds several entries", 'put a line break before each {"v":'
     return "is not JSON", _MEND
-
-
-def _is_too_deep(entry: Any, line: bytes) -> bool:
-    if len(line) <= 2 * MAX_DEPTH or line.count(b"[") + line.count(b"{") <= MAX_DEPTH:
-        return False
-    level = [[entry]]
-    for _ in range(MAX_DEPTH + 1):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in inside for item in items if type(item) in (dict, list)]
-        if not level:
-            return False
-    return True
 
 
 def _problem(entry: Any) -> str:

@@ -199,7 +199,7 @@ def test_a_query_replays_from_a_ledger_even_with_a_gateway_key(shop, tmp_path, m
         shop.router().handle("cancel my last repair")
     with using(model=replay(ledger)) as receipts:
         result = shop.router().handle("cancel my last repair")
-        with pytest.raises(NolaError, match="NOLA3008"):
+        with pytest.raises(NolaError, match=r"test_fallback\.py:\d+: error NOLA3008"):
             shop.router().handle("cancel some other repair")
     assert (receipts[0].replayed, result.jev_error) == (True, None)
     assert shop.ran == [("list_jobs",), ("cancel_repair", last[1]["repair_id"])] * 2
