@@ -48,11 +48,11 @@ class _CellScanner(Scanner):
         super().__init__(source)
         self.escaped: list[re.Match[str]] = []
 
-    def _statement(self, token: Token, kind: int, word: str) -> Run:
+    def statement(self, token: Token, kind: int, word: str) -> Run:
         if found := _ESCAPED.match(self.source, token.start(kind)):
             self.escaped.append(found)
             return self.run(found.end(), Place.STATEMENT)
-        return super()._statement(token, kind, word)
+        return super().statement(token, kind, word)
 
 
 class _Cell(NamedTuple):

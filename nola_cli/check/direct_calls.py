@@ -8,17 +8,10 @@ what was expected. A lambda would be shorter, but could hold no `await`, and wou
 import ast
 
 from nola_cli.check.names import Names
-from nola_core.compiler.positions import Lines, PositionMap, Segment
+from nola_core.compiler.positions import PositionMap, Segment
 
 # The made text's span to replace, the code to put there, and the source span that this stands for.
 Edit = tuple[int, int, str, int, int]
-
-
-def span_of(node: ast.expr | ast.stmt | ast.arg, lines: Lines) -> tuple[int, int]:
-    """A node's offsets in the text that it was parsed from."""
-    end_line, end_column = node.end_lineno or node.lineno, node.end_col_offset or 0
-    start = lines.starts[node.lineno - 1] + lines.to_characters(node.lineno, node.col_offset)
-    return start, lines.starts[end_line - 1] + lines.to_characters(end_line, end_column)
 
 
 def with_direct_calls(lowered: PositionMap, names: Names) -> PositionMap:
@@ -29,10 +22,9 @@ def with_direct_calls(lowered: PositionMap, names: Names) -> PositionMap:
             continue
         if not isinstance(call.args[0], ast.Name | ast.Attribute | ast.Subscript):
             continue
-        (start, end), (first, last) = span_of(call, lowered.text_lines), span_of(call.args[0], lowered.text_lines)
+        (start, end), (first, last) = lowered.text_lines.span(call), lowered.text_lines.span(call.args[0])
         after = end - len(text[last:end].lstrip())
-        whole = lowered.source_offset(start), lowered.source_offset(end, end=True)
-        callee = lowered.source_offset(first), lowered.source_offset(last, end=True)
+        whole, callee = lowered.source_span(start, end), lowered.source_span(first, last)
         if text[after] == "," or after == end - 1:  # else the callee is in parentheses, or has a comment after it
             edits.append((first, first, "(", *callee))
             edits.append((after, after + (text[after] == ","), "(", *callee))

@@ -45,7 +45,7 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
     rule, message, severity, start, end = complaint
     typed = module.typed
     first, last = typed.text_lines.offset(*start), typed.text_lines.offset(*end)
-    span = typed.source_offset(first), typed.source_offset(last, end=True)
+    span = typed.source_span(first, last)
     message = in_users_terms(message, module, mirror)
     hint = f"`ty explain rule {rule}` says more"
 

@@ -13,7 +13,7 @@ from nola_cli.check.names import Names
 from nola_cli.check.rules import Question, Rules
 from nola_cli.check.symbols import Entry, Symbol, Symbols
 from nola_core.compiler import pipeline
-from nola_core.compiler.positions import PositionMap
+from nola_core.compiler.positions import PositionMap, unchanged
 from nola_core.compiler.sources import decode_source
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaSyntaxError
@@ -46,7 +46,7 @@ class Module:
             self.source = content if isinstance(content, str) else decode_source(content, path)
         except NolaSyntaxError as error:
             self.source, self.faults = "", list(error.diagnostics)
-        self.lowered = PositionMap(self.source, [(self.source, 0, len(self.source), True)])
+        self.lowered = PositionMap(self.source, unchanged(self.source))
         try:
             self._read()
         except Exception as error:  # One file must not stop the others, nor the editor.

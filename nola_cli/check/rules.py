@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
-from nola_cli.check.direct_calls import span_of
 from nola_cli.check.names import Function, Names, Scope
 from nola_cli.check.symbols import Symbols
 from nola_core.diagnostic import Diagnostic
@@ -163,13 +162,12 @@ class Rules:
     def _is_written(self, call: ast.Call) -> bool:
         """Did the user write this call of the plain API? Else the compiler did."""
         lowered = self._module.lowered
-        end = span_of(call.func, lowered.text_lines)[1]
+        end = lowered.text_lines.span(call.func)[1]
         return not self._module.alias or not lowered.is_generated(*lowered.text_lines.position(end - 1))
 
     def _span(self, node: ast.expr | ast.stmt | ast.arg) -> tuple[int, int]:
         lowered = self._module.lowered
-        start, end = span_of(node, lowered.text_lines)
-        return lowered.source_offset(start), lowered.source_offset(end, end=True)
+        return lowered.source_span(*lowered.text_lines.span(node))
 
     def _ask_later(self, subject: Subject, node: ast.expr, scope: Scope) -> None:
         if (symbol := self._symbols.of(node, scope)) is not None:

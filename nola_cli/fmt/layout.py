@@ -111,7 +111,7 @@ class Layout:
                 code.append(self.dot)
                 position = node.start + 1
             elif isinstance(node, Infer):
-                code += re.sub(r"infer[ \t]*", "", self.source[node.start : node.end], count=1), f"{self.infer}_____"
+                code += node.as_python(self.source), f"{self.infer}_____"
             elif isinstance(node, Phrase | Text):
                 lead = "." if isinstance(node, Text) else ""  # a marker, which must stay with its callee
                 touches = self.source[node.start - 1 : node.start].isalnum() and not lead

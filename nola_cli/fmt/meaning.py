@@ -54,13 +54,8 @@ def _deleted(targets: list[ast.expr]) -> list[ast.expr]:
 def hide(source: str, docstrings: Iterable[ast.expr]) -> tuple[str, dict[str, str]]:
     """Give the source with a short string in place of each docstring, and what `reveal` needs to undo that."""
     lines, letter = Lines(source), next(unused_letters(source))
-
-    def offset(line: int, size: int) -> int:
-        return lines.offset(line, lines.to_characters(line, size) + 1)
-
-    spans = [(offset(d.lineno, d.col_offset), offset(d.end_lineno or 0, d.end_col_offset or 0)) for d in docstrings]
     code, hidden, position = list[str](), dict[str, str](), 0
-    for start, end in sorted(spans):
+    for start, end in sorted(map(lines.span, docstrings)):
         name = f"{letter}{len(hidden)}{letter}"
         code += source[position:start], f'"""{name}"""'
         hidden[name], position = source[start:end], end

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from nola_core.compiler.nodes import Phrase, Span, Text, Tools
 from nola_core.compiler.scanner.statements import Scanner
+from nola_core.compiler.scanner.texts import margin_of
 from nola_core.compiler.scanner.tokens import STRING, in_brackets
 
 _LANDMARK = re.compile(r"""[][(){}\n]|#[^\n]*|(?:(?<!\w)[rRbBuUfFtT]{1,2})?["']""")
@@ -88,11 +88,9 @@ def _comment(line: str) -> str:
 
 
 def reindent(text: str, indent: str, step: str) -> str:
-    """Move a text's later lines one step deeper than `indent`. The indent that they share is no part of the words."""
+    """Move a text's later lines one step deeper than `indent`."""
     first, *later = text[:-1].split("\n")
-    filled = [line for line in later if line.strip(" \t")]
-    indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in filled]
-    margin = len(commonprefix(indents))  # noqa: RUF071 (these are not paths)
+    margin = margin_of(text)
     lines = [indent + step + line[margin:] if line.strip(" \t") else "" for line in later]
     lines[-1] = lines[-1] or indent
     return "\n".join([first if first.strip("` \t") else "`", *lines]) + "`"

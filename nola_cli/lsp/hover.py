@@ -4,7 +4,6 @@ import ast
 import re
 from bisect import bisect_right
 
-from nola_cli.check.direct_calls import span_of
 from nola_cli.check.links import Function
 from nola_cli.check.module import parse
 from nola_cli.check.names import Function as Definition
@@ -24,7 +23,7 @@ def probe(typed: PositionMap, offset: int) -> tuple[str, int] | None:
     forms = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Call | ast.Await):
-            start, end = span_of(node, typed.text_lines)
+            start, end = typed.text_lines.span(node)
             edges = [typed.segments[bisect_right(typed.starts, at) - 1] for at in (start, end - 1)]
             if all(is_copy for *_, is_copy in edges):
                 continue

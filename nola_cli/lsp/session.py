@@ -18,7 +18,7 @@ from nola_cli.check.workspace import Workspace
 from nola_cli.lsp import hover
 from nola_cli.lsp.fallback import carried_over
 from nola_cli.lsp.ty_server import TyServer
-from nola_core.compiler.positions import Lines, PositionMap
+from nola_core.compiler.positions import Lines, PositionMap, unchanged
 from nola_core.compiler.sources import read_source
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError
@@ -126,9 +126,9 @@ class Session:
                 target, positions = original, self._workspace.module(original).typed
             else:
                 source = read_source(target)
-                positions = PositionMap(source, [(source, 0, len(source), True)])
+                positions = PositionMap(source, unchanged(source))
             start, end = (positions.text_lines.offset(*_place(location["range"][side])) for side in ("start", "end"))
-            span = (positions.source_offset(start), positions.source_offset(end, end=True)) if end else (0, 0)
+            span = positions.source_span(start, end) if end else (0, 0)
             places.append(Place(target, positions.source_lines, *span))
         return places
 

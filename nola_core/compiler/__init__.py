@@ -1,7 +1,7 @@
 """The `.pyn` compiler. It uses the standard library only, and each name here loads on first use.
 
     source ─ scanner ─ nodes ─┬─ lowering ─ Python + map ─ ast ─ remap ─ bytecode
-                              └─ carrier ─ Python + map, for tools that read or lay out the source
+                              └─ carrier ─ Python on the same lines, for coverage.py and `inspect`
 
 lower(source, path, tolerant=False)
     Gives `.text` (plain Python with every comment), `.map`, `.alias` (the text's name for `nola_core`; "" if the source
@@ -10,9 +10,8 @@ lower(source, path, tolerant=False)
     The text keeps the source's lines, with two exceptions, since Python wants a line for each: `@_nola.infer` where
     the line above is not blank, and the import where a file opens with a compound statement. So go through the map,
     or use the carrier, whose lines and statements are always the source's (as coverage.py needs).
-carry(source, path, placeholders=False, tolerant=False)
-    Gives the carrier: `.text`, `.map`, `.tag`, `.texts` and `.diagnostics`. Its forms are listed in carrier.py.
-    With `placeholders`, each text is one padded name, for a formatter.
+carry(source, path, tolerant=False)
+    Gives the carrier: `.text`, `.tag` and `.diagnostics`. Its forms are listed in carrier.py.
 parse(source, path)
     Gives the lowered `ast.Module` at the source's own positions. Compile it under the `.pyn` path.
 compile_source(source, path, flags=0, optimize=-1)
@@ -23,8 +22,8 @@ read_source(path), decode_source(data, path), source_encoding(data)
 importer.PynLoader(fullname, path)
     The loader. Its `get_code` keeps a bytecode cache.
 
-A map (positions.py) has `to_source(line, column, end=False)`, `to_lowered(...)`, which is None inside a text's words,
-and `is_generated(line, column)`; all count characters from 1. `source_offset` and `lowered_offset` work in offsets.
+A map (positions.py) has `to_source(line, column, end=False)` and `is_generated(line, column)`, which count characters
+from 1. `source_offset`, `source_span` and `lowered_offset` work in offsets; the last is None inside a text's words.
 """
 
 from nola_core import lazy_exports

@@ -12,12 +12,10 @@ It keeps every Nola form as it was spelt, under names that start with `tag`, a l
     .name                          ΩDname                        as a parameter or a binding
     infer def f                    def ΩFf
 
-TEXT is `ΩX(7, (hole), (hole))`, where `texts[7]` is the text as written. For a formatter it is instead the name
-`ΩX7___`, as wide as the text's first line, and then the lines of a longer text are not kept.
+TEXT is `ΩX(0, (hole), (hole))`: a text's holes and line breaks, without its words.
 Among the arguments of ΩA, ΩI and ΩC, a list display is a tool list. A call intent is an ordinary call.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import count
 
@@ -26,10 +24,8 @@ from nola_core.compiler.writer import Writer
 
 
 class CarrierWriter(Writer):
-    def __init__(self, source: str, nodes: list[Node], placeholders: bool) -> None:
+    def __init__(self, source: str, nodes: list[Node]) -> None:
         super().__init__(source, nodes)
-        self.placeholders = placeholders
-        self.texts: list[str] = []
         self.tag = next(unused_letters(source))
 
     def write(self, node: Node) -> None:
@@ -45,8 +41,7 @@ class CarrierWriter(Writer):
             self.copy(node.start, node.callee_end)
             self.copy(node.callee_end, node.end)
         elif isinstance(node, Infer):
-            head = re.sub(r"infer[ \t]*", "", self.source[node.start : node.end], count=1)
-            self.add(f"{head}{self.tag}F", node.start, node.end)
+            self.add(f"{node.as_python(self.source)}{self.tag}F", node.start, node.end)
         elif isinstance(node, Parameter | Binding):
             self.add(f"{self.tag}D", node.start, node.name[0])
             self.copy(node.name[0], node.end)
@@ -86,12 +81,7 @@ class CarrierWriter(Writer):
         self.add(")", node.start, node.end)
 
     def _text(self, text: Text) -> None:
-        written, number = self.source[text.start : text.end], len(self.texts)
-        self.texts.append(written)
-        if self.placeholders:
-            first_line = written.partition("\n")[0].rstrip("\r")
-            return self.add(f"{self.tag}X{number}_".ljust(len(first_line), "_"), text.start, text.end)
-        self.add(f"{self.tag}X({number}", text.start, text.end)
+        self.add(f"{self.tag}X(0", text.start, text.end)
         for kind, start, end, value in text.pieces:
             if kind == "gap":
                 self.add(value, start, end)

@@ -23,7 +23,7 @@ from nola_core.compiler.nodes import (
     Tools,
     Value,
 )
-from nola_core.compiler.positions import Segment
+from nola_core.compiler.positions import Segment, unchanged
 from nola_core.compiler.writer import Writer
 
 _DOTTED = re.compile(r"[^\W\d]\w*+(?:\s*+\.\s*+[^\W\d]\w*+)*")
@@ -33,7 +33,7 @@ _MANY_HOLES = 50  # Python cannot compile a sum of some hundreds of terms
 def lowered_segments(source: str, scan: Scan) -> tuple[list[Segment], str]:
     """Give the lowered text in segments, and the name under which it reaches `nola_core`."""
     if not scan.nodes:
-        return [(source, 0, len(source), True)], ""
+        return unchanged(source), ""
     lowering = _Lowering(source, scan.nodes)
     lowering.module(scan)
     return lowering.segments, lowering.alias
@@ -94,8 +94,7 @@ class _Lowering(Writer):
             self.copy(start + kept, end)
         else:
             self.add(decorator + line_break, *node.keyword)
-        head = self.source[node.start : node.end]
-        self.add(re.sub(r"infer[ \t]*", "", head, count=1), node.start, node.end)
+        self.add(node.as_python(self.source), node.start, node.end)
 
     def _parameter(self, node: Parameter) -> None:
         if not node.annotation:

@@ -74,6 +74,10 @@ class Infer(Node):
     def __init__(self, start: int, end: int, keyword: Span) -> None:
         self.start, self.end, self.keyword = start, end, keyword
 
+    def as_python(self, source: str) -> str:
+        """The head without its `infer`."""
+        return source[self.start : self.keyword[0]] + source[self.keyword[1] : self.end].lstrip(" \t")
+
 
 class Parameter(Node):
     def __init__(self, start: int, name: Span, annotation: Span | None) -> None:

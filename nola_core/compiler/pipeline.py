@@ -13,7 +13,7 @@ from typing import NamedTuple
 from nola_core.compiler.inspection import teach_inspect
 from nola_core.compiler.lowering import lowered_segments
 from nola_core.compiler.nodes import CONFLICT, Problem, Scan
-from nola_core.compiler.positions import Lines, PositionMap, Segment
+from nola_core.compiler.positions import Lines, PositionMap, unchanged
 from nola_core.compiler.remap import remap
 from nola_core.compiler.scanner import scan
 from nola_core.compiler.scanner.tokens import too_deep
@@ -37,9 +37,7 @@ class Lowered(NamedTuple):
 
 class Carrier(NamedTuple):
     text: str
-    map: PositionMap
     tag: str
-    texts: list[str]
     diagnostics: tuple[Diagnostic, ...]
 
 
@@ -62,15 +60,15 @@ def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lo
     return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant))
 
 
-def carry(source: str, path: Path = "<string>", *, placeholders: bool = False, tolerant: bool = False) -> Carrier:
+def carry(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Carrier:
     """Only Nola's own rules are checked here. `lower` also finds Python's syntax errors."""
     from nola_core.compiler.carrier import CarrierWriter
 
     unit = _Unit(source, path)
-    writer = CarrierWriter(unit.source, unit.scan.nodes, placeholders)
-    is_written = unit.guard(lambda: writer.copy(0, len(unit.source))) and writer.segments
-    positions = PositionMap(unit.source, writer.segments if is_written else unit.unchanged())
-    return Carrier(positions.text, positions, writer.tag, writer.texts, unit.diagnostics(tolerant))
+    writer = CarrierWriter(unit.source, unit.scan.nodes)
+    is_written = unit.guard(lambda: writer.copy(0, len(unit.source)))
+    text = "".join([segment[0] for segment in writer.segments]) if is_written else unit.source
+    return Carrier(text, writer.tag, unit.diagnostics(tolerant))
 
 
 @_gc_paused()
@@ -102,12 +100,11 @@ class _Unit:
         self.source, self.path = source.removeprefix("\ufeff"), os.fspath(path)
         self.scan, self.problems = _NOTHING, list[Problem]()
         self.is_readable = len(source) <= MAX_SIZE
-        if self.is_readable and ("\0" in source or not source.isascii()):
-            for found in re.finditer("[\0\ud800-\udfff]", self.source):
-                message = f"a source cannot hold the character {found[0]!a}"
-                self.problems.append(Problem(*found.span(), "NOLA1001", message, "save the file as UTF-8"))
-                self.is_readable = False
-                break
+        is_suspect = self.is_readable and ("\0" in source or not source.isascii())
+        if is_suspect and (found := re.search("[\0\ud800-\udfff]", self.source)):
+            message = f"a source cannot hold the character {found[0]!a}"
+            self.problems.append(Problem(*found.span(), "NOLA1001", message, "save the file as UTF-8"))
+            self.is_readable = False
         if self.is_readable:
             self.guard(self._scan)
 
@@ -128,11 +125,8 @@ class _Unit:
             return True
         return False
 
-    def unchanged(self) -> list[Segment]:
-        return [(self.source, 0, len(self.source), True)]
-
     def lower(self) -> tuple[PositionMap, str]:
-        results = [(self.unchanged(), "")]
+        results = [(unchanged(self.source), "")]
         self.guard(lambda: results.append(lowered_segments(self.source, self.scan)))
         return PositionMap(self.source, results[-1][0]), results[-1][1]
 
@@ -172,7 +166,7 @@ class _Unit:
         """Note an error of Python's. Its parser counts columns in characters, and its compiler in bytes."""
         if not isinstance(error, SyntaxError):
             return self.problems.append(too_deep(0))
-        places = positions or PositionMap(self.source, self.unchanged())
+        places = positions or PositionMap(self.source, unchanged(self.source))
 
         def offset(line: int, column: int, end: bool) -> int:
             column = places.text_lines.to_characters(line, column - 1) + 1 if in_bytes else column

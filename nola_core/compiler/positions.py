@@ -1,5 +1,6 @@
 """The map between a source and a text made from it. Lines and columns count characters from 1, as diagnostics do."""
 
+import ast
 import re
 from bisect import bisect_left, bisect_right
 from functools import cached_property
@@ -8,6 +9,10 @@ from typing import NamedTuple
 
 # A stretch of the made text: its characters, the source span that it stands for, and whether it is a copy of that span.
 Segment = tuple[str, int, int, bool]
+
+
+def unchanged(source: str) -> list[Segment]:
+    return [(source, 0, len(source), True)]
 
 
 class Position(NamedTuple):
@@ -36,6 +41,12 @@ class Lines:
     def position(self, offset: int) -> Position:
         line = bisect_right(self.starts, min(offset, len(self.text)))
         return Position(line, offset - self.starts[line - 1] + 1)
+
+    def span(self, node: ast.expr | ast.stmt | ast.arg) -> tuple[int, int]:
+        """The offsets of a node that was parsed from this text."""
+        end_line, end_column = node.end_lineno or node.lineno, node.end_col_offset or 0
+        start = self.starts[node.lineno - 1] + self.to_characters(node.lineno, node.col_offset)
+        return start, self.starts[end_line - 1] + self.to_characters(end_line, end_column)
 
     def to_bytes(self, line: int, characters: int) -> int:
         """The AST counts columns in UTF-8 bytes."""
@@ -81,11 +92,6 @@ class PositionMap:
         """Generated code maps to the start, or the end, of the Nola form that it stands for."""
         return self.source_lines.position(self.source_offset(self.text_lines.offset(line, column), end=end))
 
-    def to_lowered(self, line: int, column: int, *, end: bool = False) -> Position | None:
-        """None where the source is not copied: in the words of a text, or on Nola's own keywords."""
-        offset = self.lowered_offset(self.source_lines.offset(line, column), end=end)
-        return None if offset is None else self.text_lines.position(offset)
-
     def is_generated(self, line: int, column: int) -> bool:
         """Is the character at this place of the made text ours, and not the user's?"""
         return not self.segments[bisect_right(self.starts, self.text_lines.offset(line, column)) - 1][3]
@@ -95,7 +101,11 @@ class PositionMap:
         _, start, stop, is_copy = self.segments[index]
         return min(start + offset - self.starts[index], stop) if is_copy else stop if end else start
 
+    def source_span(self, start: int, end: int) -> tuple[int, int]:
+        return self.source_offset(start), self.source_offset(end, end=True)
+
     def lowered_offset(self, offset: int, *, end: bool = False) -> int | None:
+        """None where the source is not copied: in the words of a text, or on Nola's own keywords."""
         index = max(bisect_left(self._copies, (offset + 1 - end,)) - 1, 0)
         for start, stop, at in self._copies[index : index + 1]:
             if start <= offset <= stop:  # a cursor may stand just after the last character

@@ -1,12 +1,12 @@
-import ast
 import random
 import sysconfig
 from pathlib import Path
 
 import pytest
 
-from nola_core.compiler import carry, compile_source, decode_source, lower, parse, read_source
+from nola_core.compiler import compile_source, decode_source, lower, parse, read_source
 from nola_core.errors import NolaSyntaxError
+from tests.fuzz.sources import check_source
 
 SOURCES = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*/*.pyn"))]
 BITS = [
@@ -33,31 +33,11 @@ def mutant(chance):
     return source
 
 
-def check(source):
-    lowered = lower(source, tolerant=True)
-    carrier = carry(source, tolerant=True)
-    assert "NOLA2021" not in [found.code for found in lowered.diagnostics + carrier.diagnostics], source
-    assert all(found.render() for found in lowered.diagnostics)
-    try:
-        compile_source(source, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    except NolaSyntaxError as error:
-        assert error.code != "NOLA2021", source
-        assert lowered.diagnostics, source
-    else:
-        assert not lowered.diagnostics, source
-        ast.parse(carrier.text)
-    try:
-        ast.parse(source)
-    except (SyntaxError, ValueError):
-        return
-    assert lowered.text == source
-
-
 @pytest.mark.filterwarnings("ignore")
 def test_damaged_sources_give_a_result_or_a_coded_error():
     chance = random.Random(1)
     for _ in range(1500):
-        check(mutant(chance))
+        check_source(mutant(chance))
 
 
 def test_the_standard_library_is_unchanged():
@@ -99,7 +79,7 @@ def test_encodings():
 def test_half_typed_code_still_lowers():
     lowered = lower("a = ask `q` job.\nb = ask `open\nc = ask `fine`: int\n", tolerant=True)
     assert lowered.text.split("\n")[2] == 'c = _nola.ask("fine", returns=int).run()'
-    assert lowered.map.to_lowered(1, 17, end=True)
+    assert lowered.map.lowered_offset(16, end=True) is not None
     assert 2 in [found.line for found in lowered.diagnostics]
 
 

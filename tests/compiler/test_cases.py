@@ -41,7 +41,6 @@ def test_the_carrier_has_the_same_statements_on_the_same_lines(path):
 
     source = read_source(path)
     assert lines(ast.parse(carry(source).text)) == lines(parse(source))
-    ast.parse(carry(source, placeholders=True).text)
 
 
 @cases
@@ -62,4 +61,5 @@ def test_the_map_goes_both_ways(path):
             place = lowered.map.to_source(line, column)
             if not lowered.map.is_generated(line, column):
                 assert source.split("\n")[place.line - 1][place.column - 1] == character
-                assert lowered.map.to_lowered(*place) == (line, column)
+                back = lowered.map.lowered_offset(lowered.map.source_lines.offset(*place))
+                assert lowered.map.text_lines.position(back) == (line, column)

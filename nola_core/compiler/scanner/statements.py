@@ -36,7 +36,7 @@ class Scanner(ExpressionReader):
                 continue
             start = self.statement_start = token.start(kind)
             problems = len(self.problems)
-            run = self._statement(token, kind, word)
+            run = self.statement(token, kind, word)
             position, ended_line = run.stop.end(), run.stop.lastindex == NEWLINE
             if len(self.problems) > problems:
                 faulty.append((start, position))
@@ -60,7 +60,7 @@ class Scanner(ExpressionReader):
         self.depth -= 1
         return position >= end
 
-    def _statement(self, token: Token, kind: int, word: str) -> Run:
+    def statement(self, token: Token, kind: int, word: str) -> Run:
         start = token.start(kind)
         if word in _OPENERS:
             if word in ("def", "async", "infer") and (run := self._function(token)):

@@ -15,6 +15,13 @@ _TEMPLATE_STOP = re.compile(r"""\\N\{|\\\r?[^{}]|[{}"'\n]""")
 _LOOKS_OPENING = re.compile(r"(?<=[^\s] |.[(\[=.])`[\w$]")
 
 
+def margin_of(text: str) -> int:
+    """The length of the indent that a text's later lines share. It is no part of the words."""
+    later = text.removesuffix("`").split("\n")[1:]
+    indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in later if line.strip(" \t\r")]
+    return len(os.path.commonprefix(indents))  # noqa: RUF071 (these are not paths)
+
+
 class TextReader(Reader):
     def text(self, start: int) -> Text:
         simple = _SIMPLE.match(self.source, start + 1)
@@ -87,9 +94,7 @@ class TextReader(Reader):
 
     def _dedent(self, lines: list[list[Piece]], raw: str) -> list[Piece]:
         source = self.source
-        later = raw.removesuffix("`").split("\n")[1:]
-        indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in later if line.strip(" \t\r")]
-        margin = len(os.path.commonprefix(indents))  # noqa: RUF071 (these are not paths)
+        margin = margin_of(raw)
         filled = [len(line) > 1 or bool(source[line[0].start : line[0].end].strip(" \t\r")) for line in lines]
         first = filled.index(True) if True in filled else 0
         last = len(lines) - 1 - filled[::-1].index(True) if True in filled else -1

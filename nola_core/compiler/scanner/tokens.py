@@ -48,9 +48,7 @@ class Run:
     end: int  # past its closing bracket, if it has one
     has_comma = False
     is_comprehension = False
-    slots: list[Phrase] | None = (
-        None  # phrases that are slots if this run turns out to be a call's, or a display in one
-    )
+    slots: list[Phrase] | None = None  # phrases that are slots if this run is a call's, or a display in one
     tested: list[Phrase] | None = None  # untyped asks whose truth is tested if this run's is
     entries: list[Span] | None = None
 
