@@ -84,6 +84,11 @@ def define_config(model: Model | Mapping[str, Model], **options: Unpack[_Options
     return Config().replace(model=model, **options)
 
 
+def is_offline() -> bool:
+    """Whether NOLA_OFFLINE forbids reaching any other machine."""
+    return os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no")
+
+
 def is_model(value: object) -> bool:
     return not isinstance(value, type) and all(hasattr(value, part) for part in ("name", "supports", "complete"))
 

@@ -10,7 +10,7 @@ import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nola_core.errors import Misuse, NolaError, hide_our_frames
+from nola_core.errors import Misuse, NolaError, hide_our_frames, traceback_of
 
 if TYPE_CHECKING:
     from nola_core.config import Config
@@ -126,11 +126,9 @@ def load_config(path: str | os.PathLike[str]) -> Config:
 def _failure(path: Path, source: bytes, error: Exception) -> NolaError:
     """Name the config's line, but do not quote it: it may hold a key."""
     line = error.lineno or 0 if isinstance(error, SyntaxError) and error.filename == str(path) else 0
-    entry = error.__traceback__
-    while entry is not None:
+    for entry in traceback_of(error):
         if entry.tb_frame.f_code.co_filename == str(path):
             line = entry.tb_lineno
-        entry = entry.tb_next
     if isinstance(error, NolaError):
         if isinstance(error, Misuse) or not error.diagnostic.path:  # A module that it imports may hold a key too.
             error.diagnostic = error.diagnostic._replace(path=str(path), line=line)

@@ -156,17 +156,26 @@ def hide_our_frames(error: BaseException) -> None:
     link: BaseException | None = error
     while link is not None and id(link) not in seen:
         seen.add(id(link))
-        entries = []
-        entry = link.__traceback__
-        while entry is not None:
-            entries.append(entry)
-            entry = entry.tb_next
+        entries = traceback_of(link)
         if link is not error or isinstance(link, NolaError) or not (entries and _is_ours(entries[-1])):
-            for kept in reversed(entries):
-                if not _is_ours(kept):
-                    entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
-            link.__traceback__ = entry
+            set_traceback(link, [entry for entry in entries if not _is_ours(entry)])
         link = link.__cause__
+
+
+def traceback_of(error: BaseException) -> list[TracebackType]:
+    """Its entries, outermost first."""
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def set_traceback(error: BaseException, entries: list[TracebackType]) -> None:
+    chain = None
+    for entry in reversed(entries):
+        chain = TracebackType(chain, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    BaseException.with_traceback(error, chain)  # An exception that is a frozen dataclass refuses an assignment.
 
 
 def _is_ours(entry: TracebackType) -> bool:

@@ -53,7 +53,7 @@ class Frame(NamedTuple):
             changes["budgets"] = (*(budget() for budget in options["budgets"]), *self.budgets)
         return self._replace(**changes)
 
-    def in_tool(self, parent: int) -> Frame:
+    def in_tool(self, parent: int | None) -> Frame:
         """Context, the conversation and a stream stop at a tool. Settings and guards go on into it."""
         return self._replace(scopes=(), history=None, listener=None, parent=parent)
 

@@ -90,7 +90,8 @@ def _chain(error: BaseException | None) -> list[BaseException]:
         hide_our_frames(error)
     while error is not None and not any(error is seen for seen in errors):
         if error.__traceback__ is not None:
-            error.add_note("Raised in a worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+            note = "Raised in a worker:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
+            vars(error).setdefault("__notes__", []).append(note)  # `add_note` fails on a frozen dataclass.
         errors.append(error)
         error = error.__cause__
     return errors

@@ -20,6 +20,7 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from typing import IO, Any
 
+from nola_core.config import is_offline
 from nola_core.errors import NolaError, Retry, missing_extra
 from nola_core.media import File, Image
 from nola_core.schema.tools import Tool
@@ -91,8 +92,7 @@ class Server:
     def _open(self) -> _Connection:
         if self._connection:
             raise self.fault("is open already", "use the tools that it gave, or call mcp(...) again")
-        offline = os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no")
-        if offline and self._address and not self._address.is_loopback:
+        if is_offline() and self._address and not self._address.is_loopback:
             raise self.fault("is not on this machine, and NOLA_OFFLINE is set", "unset NOLA_OFFLINE to reach it")
         self._connection = _Connection(self)
         return self._connection

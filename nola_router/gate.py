@@ -81,7 +81,7 @@ class Gate:
         check_cancelled()
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
-        frame = self._caller._replace(scopes=(), history=None, listener=None, parent=frames.current.get().parent)
+        frame = self._caller.in_tool(frames.current.get().parent)
         call.result = await frame.call(io, function, *checked.args, **checked.kwargs)
 
 

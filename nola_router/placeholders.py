@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nola_core.schema.mending import Place
+from nola_providers.vendors.nodes import target
 
 _BRACKETED = re.compile(r"<+[^\W\d][\w .'-]*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
 _FILLER_WORD = re.compile(
@@ -61,9 +62,6 @@ def _alternatives(schemas: list[Any], root: dict[str, Any], seen: set[int]) -> I
         seen.add(id(node))
         yield node
         inner = [*node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ())]
-        if (reference := node.get("$ref", "")).startswith("#"):
-            target: Any = root
-            for step in reference.split("/")[1:]:
-                target = target.get(step) if isinstance(target, dict) else None
-            inner.append(target)
+        if reference := node.get("$ref"):
+            inner.append(target(root, reference))
         yield from _alternatives(inner, root, seen)

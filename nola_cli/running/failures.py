@@ -6,12 +6,11 @@ import select
 import sys
 import sysconfig
 import traceback
-from types import TracebackType
 
 import nola_core
 from nola_cli.output import note, print_diagnostic, print_error, short_path
 from nola_core.diagnostic import Diagnostic
-from nola_core.errors import NolaError, NolaSyntaxError
+from nola_core.errors import NolaError, NolaSyntaxError, set_traceback, traceback_of
 
 _HOME = os.path.dirname(os.path.dirname(nola_core.__file__))
 _OURS = (
@@ -70,21 +69,15 @@ def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _hide_our_frames(error: BaseException) -> None:
+    """The program has ended, so this goes further than the runtime does: into the command, contexts and groups."""
     pending, seen = [error], set()
     while pending:
         error = pending.pop()
         if id(error) in seen:
             continue
         seen.add(id(error))
-        kept: list[TracebackType] = []
-        step = error.__traceback__
-        while step:
-            if not step.tb_frame.f_code.co_filename.startswith(_OURS):
-                kept.append(step)
-            step = step.tb_next
-        for frame in reversed(kept):
-            step = TracebackType(step, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
-        BaseException.with_traceback(error, step)
+        kept = [entry for entry in traceback_of(error) if not entry.tb_frame.f_code.co_filename.startswith(_OURS)]
+        set_traceback(error, kept)
         pending += [linked for linked in (error.__cause__, error.__context__) if linked is not None]
         pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
 

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from nola_core import jsontext
+from nola_core.config import is_offline
 from nola_core.drivers import IO, check_cancelled
 from nola_core.errors import NolaError, ProviderError
 from nola_core.model import Request
@@ -184,7 +185,7 @@ class _Line:
 
 
 def _refuse_if_offline(address: Address) -> None:
-    if os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no"):
+    if is_offline():
         raise misuse(
             f"NOLA_OFFLINE is set, so no request goes to {address.authority}",
             "use replay(...), mock_provider(...) or a server on localhost, or unset NOLA_OFFLINE",

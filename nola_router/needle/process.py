@@ -24,6 +24,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, TYPE_CHECKING, Any
 
 from nola_core import NolaError, jsontext
+from nola_core.config import is_offline
 from nola_core.errors import missing_extra
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class Needle:
 class _Child:
     def __init__(self) -> None:
         quiet = {"NEEDLE_TELEMETRY": "0", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-        offline = {"HF_HUB_OFFLINE": "1"} if os.environ.get("NOLA_OFFLINE") == "1" else {}
+        offline = {"HF_HUB_OFFLINE": "1"} if is_offline() else {}
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("child.py")), json.dumps(sys.path, default=str)],
             stdin=subprocess.PIPE,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+from nola_core.config import is_offline
 from nola_router.shortlist.bm25 import Document
 from nola_router.shortlist.words import words
 
@@ -70,5 +71,4 @@ def _fetch(name: str) -> str:
     cached = huggingface_hub.try_to_load_from_cache(_REPOSITORY, name)
     if isinstance(cached, str):
         return cached
-    offline = os.environ.get("NOLA_OFFLINE") == "1"
-    return str(huggingface_hub.hf_hub_download(_REPOSITORY, name, local_files_only=offline))
+    return str(huggingface_hub.hf_hub_download(_REPOSITORY, name, local_files_only=is_offline()))

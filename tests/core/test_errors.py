@@ -6,6 +6,7 @@ import pytest
 from nola_core import ask, call, configure, gather, splice, using
 from nola_providers import fallback, tool_calls
 from tests.support.asking import raises, scripted
+from tests.support.workers import OutOfStock, order
 
 
 def test_an_error_pickles_whatever_its_receipt_holds(resolve):
@@ -67,3 +68,13 @@ def test_a_mistake_in_a_module_that_the_config_imports_is_placed_in_the_config(t
     with raises("NOLA3003") as caught:
         ask("x").run()
     assert str(caught.value).startswith(f"{config}:1: ")
+
+
+def test_an_exception_that_is_frozen_stays_itself(resolve):
+    scripted([tool_calls(("order", {}))])
+    with raises("NOLA3021") as caught:
+        resolve(ask("x", [order]))
+    assert caught.value.__cause__ == OutOfStock("chain")
+    with pytest.raises(OutOfStock):
+        resolve(call(order))
+    assert resolve(gather([call(order)], return_exceptions=True)) == [OutOfStock("chain")]

@@ -14,7 +14,7 @@ from nola_core import ProviderError, Reply, ask, call, configure, discovery, gat
 from nola_providers import cached, mock_provider
 from tests.support.asking import raises, scripted
 from tests.support.cli import config, write_files
-from tests.support.workers import approve_even, awkward, call_the_tool, double_the_input, locked_out, picky_tool
+from tests.support.workers import approve_even, awkward, call_the_tool, double_the_input, locked_out, order, picky_tool
 
 
 def doubling(count):
@@ -194,6 +194,13 @@ def test_what_cannot_come_back_costs_only_its_own_row(processes):
     assert "Picky: row 2: too odd" in str(results[2])
     assert type(results[4]) is LookupError and "in awkward" in results[4].__notes__[0]
     assert results[6].code == "NOLA3021" and "in a tool" in str(results[6].__cause__)
+
+
+def test_a_frozen_exception_in_a_worker_costs_only_its_own_row(processes):
+    rows = [call(order, "chain"), call(order, "tyre")]
+    failed, done = gather(rows, limit=2, return_exceptions=True, executor=processes).run()
+    assert "OutOfStock" in failed.message
+    assert done == "ordered"
 
 
 def test_a_key_refused_inside_a_tool_stops_a_gather_on_an_executor(executor):

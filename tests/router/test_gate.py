@@ -86,6 +86,15 @@ def test_placeholders_are_found_at_any_depth(attempt, lines):
     assert ran(attempt(order, {"lines": [{"sku": "1", "remark": ""}]}))
 
 
+@pytest.mark.parametrize(("sku", "runs"), [("", False), ("A-1", True)])
+def test_a_reference_into_a_union_is_followed(sku, runs):
+    line = {"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]}
+    properties = {"first": {"anyOf": [line, {"type": "null"}]}, "second": {"$ref": "#/properties/first/anyOf/0"}}
+    tool = Tool("act", "", {"type": "object", "properties": properties}, dict)
+    reply = needle_reply(("act", {"second": {"sku": sku}}))
+    assert ran(handle_nl_query("act", [tool], filler=lambda *_: reply)) == runs
+
+
 def test_approve_guards_both_stages(attempt):
     assert not ran(attempt(by_id, {"order_id": "1"}, approve=lambda name, args: 1))
     assert not ran(attempt(by_id, {"order_id": "1"}, execute=False))

@@ -47,9 +47,10 @@ def fallback():
     return mock_provider(lambda request: tool_calls(OTHER))
 
 
-def test_needle_fills_the_call_in_a_child_with_telemetry_off(shop, handle, stand_in, monkeypatch, tmp_path):
+@pytest.mark.parametrize("offline", ["1", "true"])
+def test_needle_fills_the_call_in_a_child_with_telemetry_off(shop, handle, stand_in, monkeypatch, tmp_path, offline):
     monkeypatch.setenv("NEEDLE_TELEMETRY", "1")
-    monkeypatch.setenv("NOLA_OFFLINE", "1")
+    monkeypatch.setenv("NOLA_OFFLINE", offline)
     monkeypatch.setenv("NEEDLE3_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("NEEDLE3_CACT", "tuned.cact")
     stand_in.script(CANCEL)

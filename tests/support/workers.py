@@ -1,5 +1,6 @@
 """What worker processes must be able to import."""
 
+import dataclasses
 import threading
 
 from nola_core import ProviderError
@@ -45,3 +46,14 @@ def locked_out() -> None:
 
 def approve_even(name, args):
     return args.get("row", 1) % 2 == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class OutOfStock(Exception):
+    part: str
+
+
+def order(part: str = "chain") -> str:
+    if part == "chain":
+        raise OutOfStock(part)
+    return "ordered"
