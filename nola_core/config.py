@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from nola_core import discovery, runs
+from nola_core import discovery, runs, threads
 from nola_core.errors import Misuse, NolaError
 from nola_core.model import DEFAULT_TIMEOUT, Model
 
@@ -175,13 +175,12 @@ def _file_config() -> Config:
     return _file[0]
 
 
-def _after_fork() -> None:
+def _renew_lock() -> None:
     global _file_lock
     _file_lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+threads.after_fork(_renew_lock)
 runs.run_id()  # Children that start before the first ask belong to this run too.
 
 

@@ -171,7 +171,7 @@ class Inquiry:
         settle, relay, reply = None, None, None
         check_cancelled()
         if self.frame.budgets:
-            from nola_core.guards import admit
+            from nola_core.budgets import admit
 
             settle = await admit(self.frame, self.io)
         try:

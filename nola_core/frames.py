@@ -14,7 +14,8 @@ from nola_core.model import Model
 from nola_core.receipts import Event, Observer
 
 if TYPE_CHECKING:
-    from nola_core.guards import Approval, Budget
+    from nola_core.approvals import Approval
+    from nola_core.budgets import Budget
     from nola_core.messages import Message
     from nola_core.scopes import Scope
 

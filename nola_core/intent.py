@@ -151,14 +151,14 @@ class Intent(Resolvable, Generic[T_co]):
         self, fn: Callable[[str, dict[str, Any]], bool | Awaitable[bool]], only: Iterable[Any] | None = None
     ) -> Self:
         """Ask `fn(name, args)` before each tool call and call intent under this one. Only `True` lets it run."""
-        from nola_core.guards import Approval
+        from nola_core.approvals import Approval
 
         require(callable(fn), "with_approval", "a function of (name, args)")
         return self._with(approvals=(*self._options.get("approvals", ()), Approval(fn, only)))
 
     def with_budget(self, *, tokens: int | None = None, requests: int | None = None) -> Self:
         """Cap what one run of this intent spends, with everything under it. It is checked before each request."""
-        from nola_core.guards import Budget
+        from nola_core.budgets import Budget
 
         caps = [cap for cap in (tokens, requests) if cap is not None]
         require(bool(caps) and all(is_count(cap, 0) for cap in caps), "with_budget", "tokens= or requests=, 0 or more")

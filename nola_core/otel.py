@@ -18,9 +18,10 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from nola_core.errors import NolaError, missing_extra
+from nola_core.hiding import clean, without_secrets
 from nola_core.messages import AssistantMessage, Message, ToolMessage
 from nola_core.model import Reply, Request, Usage
-from nola_core.preview import clean, preview, without_secrets
+from nola_core.preview import preview
 from nola_core.receipts import Event, Observer
 from nola_core.schema.data import show
 

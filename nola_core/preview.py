@@ -8,71 +8,16 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import os
-import re
-import time
 from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
 from enum import Enum
 from typing import Any
 
-HIDDEN = "[hidden]"
-_SECRET_VARIABLE = re.compile(r"(?i)(key|token|secret|password)$")
-_SECRET_FIELD = re.compile(r"(?i)(api[_-]?key|(access|auth|api)[_-]?token|secret|password|authorization)$")
-_VENDOR_KEY = re.compile(r"sk-(?<!\wsk-)[\w-]{20,}")
-_SHORTEST_SECRET = 8
-_MARGIN = 4096  # Read past a limit, so that a key which straddles it is still known.
+from nola_core.hiding import HIDDEN, MARGIN, clean, is_secret_field
+
 _MAX_DEPTH = 20
 _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 _WRITTEN_AS_STR = frozenset({"datetime", "decimal", "fractions", "pathlib", "uuid"})
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
-_known: tuple[object, list[str]] = (None, [])
-
-keys_in_use: ContextVar[tuple[str, ...]] = ContextVar("nola_keys_in_use", default=())
-"""Those of the last request that went out from this thread or task. They may be in no variable."""
-
-
-def secrets() -> list[str]:
-    """The keys in use, and variables that are named like keys, read again each second and when one is added."""
-    global _known
-    state = len(os.environ), int(time.monotonic())
-    if _known[0] != state:
-        values = [os.environ.get(name, "").strip() for name in os.environ if _SECRET_VARIABLE.search(name)]
-        found = {form for value in values if len(value) >= _SHORTEST_SECRET for form in (value, _quoted(value)[1:-1])}
-        _known = state, sorted(found, key=len, reverse=True)
-    return [*_known[1], *(key for key in keys_in_use.get() if len(key) >= _SHORTEST_SECRET)]
-
-
-def clean(text: str, limit: int) -> str:
-    """The text without keys, and cut at `limit` characters."""
-    head = text[: limit + _MARGIN]
-    for secret in secrets():
-        head = head.replace(secret, HIDDEN)
-    if "sk-" in head:
-        head = _VENDOR_KEY.sub(HIDDEN, head)
-    return head if max(len(text), len(head)) <= limit else head[:limit] + "…"
-
-
-def settled(text: str) -> int:
-    """How much of a stream's text can be cleaned now. The rest may be the start of a key."""
-    end = len(text)
-    if found := re.search(r"\b(sk-[\w-]*|sk?)\Z", text[-_MARGIN:]):
-        end -= len(found[0])
-    for secret in secrets():
-        start = max(len(text) - len(secret) + 1, 0)
-        while 0 <= (start := text.find(secret[0], start)) < end:
-            if secret.startswith(text[start:]):
-                end = start
-            start += 1
-    # Never cut through a key that is already whole.
-    for secret in secrets():
-        if 0 <= (start := text.find(secret, max(end - len(secret) + 1, 0))) < end:
-            end = start
-    return end
-
-
-def without_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: HIDDEN if _SECRET_FIELD.search(name) else value for name, value in arguments.items()}
 
 
 def preview(value: Any, limit: int) -> str:
@@ -103,7 +48,7 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
     elif issubclass(kind, Enum):
         yield f"{kind.__name__}.{value.name}"
     elif issubclass(kind, str):
-        yield _quoted(value[: limit + _MARGIN])
+        yield _quoted(value[: limit + MARGIN])
     elif depth >= _MAX_DEPTH:
         yield "…"
     elif issubclass(kind, dict):
@@ -144,7 +89,7 @@ def _fields(fields: Iterable[tuple[Any, Any]], sign: str, limit: int, depth: int
         if sign:
             yield from _pieces(name, limit, depth + 1) if sign == ": " else (str(name),)
             yield sign
-        if isinstance(name, str) and _SECRET_FIELD.search(name):
+        if isinstance(name, str) and is_secret_field(name):
             yield HIDDEN
         else:
             yield from _pieces(value, limit, depth + 1)

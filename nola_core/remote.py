@@ -17,7 +17,8 @@ from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
-from nola_core import config, discovery, guards, runs
+from nola_core import config, discovery, runs
+from nola_core.budgets import Budget, lend
 from nola_core.drivers import IO, Done, Group
 from nola_core.errors import NolaError
 from nola_core.frames import Frame
@@ -109,7 +110,7 @@ def _slots(executor: Any) -> int | None:
 
 async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Future[Returned]:
     budgets = chunk.job.frame.budgets
-    await guards.lend(chunk.job.frame, io)
+    await lend(chunk.job.frame, io)
     try:
         with _blaming_the_executor():
             future = executor.submit(run_chunk, chunk)
@@ -121,7 +122,7 @@ async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Fut
     return future
 
 
-def _settle(budgets: tuple[guards.Budget, ...], group: Group, future: Future[Returned]) -> None:
+def _settle(budgets: tuple[Budget, ...], group: Group, future: Future[Returned]) -> None:
     """This runs also when the gather has stopped waiting, since other asks may be waiting for its budgets."""
     lost = future.cancelled() or future.exception() is not None
     for number, budget in enumerate(budgets):

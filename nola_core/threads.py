@@ -16,8 +16,14 @@ _IDLE_SECONDS = 0.5
 
 _idle: list[SimpleQueue[Callable[[], object]]] = []
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
+
+def after_fork(renew: Callable[[], object]) -> None:
+    """Call this in each forked child, where the parent's other threads are gone. Windows has no fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=renew)
+
+
+after_fork(_idle.clear)
 
 
 def start(job: Callable[[], object]) -> None:

@@ -40,7 +40,7 @@ class Execution:
         frame, call = self.inquiry.frame, self.call
         if not frame.approvals:
             return True
-        from nola_core.guards import approved
+        from nola_core.approvals import approved
 
         call.outcome, call.error = "denied", "This call was not approved, so it did not run."
         if not await approved(frame, self.inquiry.io, call.name, function, call.args):

@@ -4,7 +4,7 @@
 - The console also relays the program's standard output. After each line, a mark in that output names the file and
   its length, which tells the console just where the event belongs among the program's own lines. Marks go only to
   the very pipe or terminal that the console named, never to one that the program set up for a child.
-- All text passes through `preview`, which hides keys. A fault here ends the trace, never the program.
+- All text passes through `hiding.clean`. A fault here ends the trace, never the program.
 
 A record has `kind` (an event's, or `gather_start`, `gather_end`), `time`, `id` and `parent`; `_details` has the rest.
 """
@@ -19,9 +19,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from nola_core import threads
 from nola_core.errors import NolaError
+from nola_core.hiding import clean, settled
 from nola_core.model import Reply, Request
-from nola_core.preview import clean, preview, preview_fields, settled
+from nola_core.preview import preview, preview_fields
 from nola_core.receipts import Event
 
 FOLDER_VARIABLE = "NOLA_TRACE"
@@ -55,8 +57,7 @@ class Tracer:
             if identity(1) == os.environ.get(OUTPUT_VARIABLE):
                 self._output = os.dup(1)
         self._begin()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._begin)
+        threads.after_fork(self._begin)
 
     def _begin(self) -> None:
         self._name = f"{os.getpid()}-{os.urandom(2).hex()}{UNMARKED if self._output is None else ''}"

@@ -8,6 +8,7 @@ import threading
 import time
 from typing import Any
 
+from nola_core import threads
 from nola_core.drivers import IO
 from nola_core.model import Model, Reply, Request, respond
 from nola_providers.retry import PACERS
@@ -79,5 +80,4 @@ def _renew_lock() -> None:
     _lock = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+threads.after_fork(_renew_lock)

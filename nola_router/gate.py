@@ -12,8 +12,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from nola_core import NolaError, Tool, frames
+from nola_core.approvals import Approval, approved
 from nola_core.drivers import IO, check_cancelled
-from nola_core.guards import Approval, approved
 from nola_core.schema.problems import Invalid
 from nola_router.placeholders import placeholders
 from nola_router.results import RoutedCall, RouteResult

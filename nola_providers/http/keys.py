@@ -16,6 +16,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
+from nola_core.hiding import HIDDEN
 from nola_providers.http.address import Address, parse
 from nola_providers.wrapping import misuse
 
@@ -146,9 +147,9 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
         re.escape(form) if len(form) >= 8 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
         for form in sorted(filter(None, forms), key=len, reverse=True)
     ]
-    text = re.sub("|".join(patterns), "[hidden]", text) if patterns else text
+    text = re.sub("|".join(patterns), HIDDEN, text) if patterns else text
     pieces = {form[start : start + _PIECE].lower() for form in forms for start in range(len(form) - _PIECE + 1)}
     pieces = set(filter(text.lower().__contains__, pieces))
     return re.sub(
-        r"""[^\s"'<>]+""", lambda word: "[hidden]" if any(map(word[0].lower().__contains__, pieces)) else word[0], text
+        r"""[^\s"'<>]+""", lambda word: HIDDEN if any(map(word[0].lower().__contains__, pieces)) else word[0], text
     )

@@ -13,10 +13,10 @@ from typing import BinaryIO
 from nola_core.drivers import IO
 from nola_core.model import Exchange, Model, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
+from nola_providers.ledger.indexing import Index, shared
 from nola_providers.ledger.picking import Pool, Route, Trail, cache_routes, in_turn
 from nola_providers.ledger.reading import Entry, Recording, scan, unreadable
 from nola_providers.ledger.recording import Recorder
-from nola_providers.ledger.watching import Index, shared
 
 _BUCKETS = 1024
 _SLOT = struct.Struct("qq")  # The hash of a model and a route; the offset of a recording.

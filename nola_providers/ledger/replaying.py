@@ -13,11 +13,11 @@ from nola_core.errors import NolaError
 from nola_core.fingerprint import first_mark
 from nola_core.model import Exchange, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
+from nola_providers.ledger.indexing import Index, shared
 from nola_providers.ledger.picking import Mask, Pool, Route, Trail, in_turn, routes_of
 from nola_providers.ledger.reading import Entry, Recording, unreadable
 from nola_providers.ledger.recording import ledger_path
 from nola_providers.ledger.volatile import Patterns, compiled, masked
-from nola_providers.ledger.watching import Index, shared
 
 GO_LIVE = """record it with `nola record`, if the config names a live model. Or go live:
     nola run --model openai:NAME    with OPENAI_API_KEY in .env; NAME such as gpt-6.2-sol

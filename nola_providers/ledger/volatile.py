@@ -35,14 +35,13 @@ def masked(patterns: Patterns, data: Any) -> Any:
         return [masked(patterns, item) for item in data]
     if not isinstance(data, dict):
         return data
-    return {
-        key: _value(patterns, item)
-        if key in ("value", "retry")
-        else item
-        if key in _UNMASKED
-        else masked(patterns, item)
-        for key, item in data.items()
-    }
+    copy = dict(data)
+    for key, item in data.items():
+        if key in ("value", "retry"):
+            copy[key] = _value(patterns, item)
+        elif key not in _UNMASKED:
+            copy[key] = masked(patterns, item)
+    return copy
 
 
 def _value(patterns: Patterns, value: Any) -> Any:

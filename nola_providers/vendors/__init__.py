@@ -9,7 +9,7 @@ A config that replays imports this too, so nothing else here loads before a mode
     transcript.py              messages as a format's items; prewritten.py spares writing them on every turn
     codec.py                   what a wire format is; chat, responses, messages and gemini are the four that write text
     systemone.py               the format of decision models
-    connection.py              sends a request and reads its reply
+    connection.py              sends a request and reads its reply; decider.py does so for a decision model
 """
 
 from __future__ import annotations

@@ -6,7 +6,18 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
+from nola_providers.vendors.codec import (
+    Call,
+    Codec,
+    Fold,
+    NoAnswer,
+    Result,
+    count,
+    data_url,
+    is_image,
+    only_text,
+    present,
+)
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
@@ -127,7 +138,7 @@ class Chat(Codec):
         choice = data["choices"][0]
         reason = choice.get("finish_reason")
         if reason in ("error", "insufficient_system_resource", "abort"):
-            raise Fault((choice.get("error") or {}).get("message") or f"the reply ended with `{reason}`")
+            raise NoAnswer((choice.get("error") or {}).get("message") or f"the reply ended with `{reason}`")
         message = choice["message"]
         calls = message.get("tool_calls") or ()
         usage = data.get("usage") or {}

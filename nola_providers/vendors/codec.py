@@ -19,7 +19,7 @@ NO_TEXT = "(nothing)"
 """Stands for an empty message, which vendors refuse."""
 
 
-class Fault(Exception):
+class NoAnswer(Exception):
     """A reply with status 200 that holds no answer."""
 
     def __init__(self, message: str, *, retryable: bool = True) -> None:
@@ -89,7 +89,7 @@ class Codec:
         raise NotImplementedError
 
     def decode(self, data: Json) -> Reply:
-        """Raises Fault, or on JSON of another shape whatever Python does. State goes in `native["state"]`."""
+        """Raises NoAnswer, or on JSON of another shape whatever Python does. State goes in `native["state"]`."""
         raise NotImplementedError
 
     def resume(self, body: Json, data: Json) -> Json | None:

@@ -16,7 +16,7 @@ from nola_core.schema.data import MAX_DEPTH
 from nola_providers.http.endpoint import Endpoint
 from nola_providers.retry import retrying
 from nola_providers.vendors import ACCESS
-from nola_providers.vendors.codec import Codec, Fault, is_image
+from nola_providers.vendors.codec import Codec, NoAnswer, is_image
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.prewritten import filled
 from nola_providers.vendors.profiles import HOSTS, Profile, profile_for
@@ -27,7 +27,7 @@ from nola_providers.vendors.turn import Turn
 
 _APIS = {"anthropic": "messages", "google": "gemini"}
 _MOST_PAUSES = 8
-_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 _codecs: dict[str, Codec] = {}
 
 
@@ -36,7 +36,9 @@ def connect(vendor: str, model: str, options: Mapping[str, Any]) -> Connection:
     endpoint = Endpoint(HOSTS[vendor], **access)
     params = options.get("params") or {}
     if vendor == "typesafe":
-        return _Decider(endpoint, model, params)
+        from nola_providers.vendors.decider import Decider
+
+        return Decider(endpoint, model, params)
     api = _APIS.get(vendor) or options.get("api") or ("responses" if endpoint.is_vendor else "chat")
     profile = profile_for(
         api, urlsplit(endpoint.base_url).hostname or "", model, options.get("structured_outputs", True)
@@ -61,19 +63,19 @@ class Connection:
     async def respond(self, request: Request, io: IO) -> Reply:
         raise NotImplementedError
 
-    def _path(self, path: str) -> str:
+    def path(self, path: str) -> str:
         """A base URL is often given with its version, where the vendor's own has none."""
         return path[path.index("/", 1) :] if self._versioned and path.startswith("/v1") else path
 
-    def _with_options(self, body: Json, request: Request) -> Json:
+    def with_options(self, body: Json, request: Request) -> Json:
         for params in (self.params, request.params):
             if options := params.get("provider_options"):
                 body = _overlaid(body, options)
         return body
 
-    def _fault(self, error: Exception, data: Json | None) -> ProviderError:
+    def fault(self, error: Exception, data: Json | None) -> ProviderError:
         scrub = self.endpoint.scrub
-        if isinstance(error, Fault):
+        if isinstance(error, NoAnswer):
             return ProviderError(
                 scrub(f"`{self.model}` gave no answer: {error}"), status=200, retryable=error.retryable
             )
@@ -125,7 +127,7 @@ class Writer(Connection):
         turn.signature = self._signature
         if self.profile.binds_reasoning:
             turn.signature += checksum(turn.system) + (turn.toolset.checksum if turn.tools else "")
-        return turn, self._with_options(self.codec.body(turn), request)
+        return turn, self.with_options(self.codec.body(turn), request)
 
     def encode(self, request: Request, turn: Turn, body: Json) -> bytes:
         key = turn.signature, turn.toolset
@@ -156,7 +158,7 @@ class Writer(Connection):
 
     async def respond(self, request: Request, io: IO) -> Reply:
         turn, first_body = self.plan(request)
-        path = self._path(self.codec.path(self.model, turn.streamed))
+        path = self.path(self.codec.path(self.model, turn.streamed))
 
         async def attempt() -> Reply:
             unwrapper = Unwrapper() if turn.wrapped and turn.streamed else None
@@ -170,12 +172,12 @@ class Writer(Connection):
                 try:
                     body = self.codec.resume(body, data)
                     whole = self.codec.join(whole, data) if whole else data
-                except _WRONG_SHAPE as error:
-                    raise self._fault(error, data) from None
+                except WRONG_SHAPE as error:
+                    raise self.fault(error, data) from None
             try:
                 reply = self.decode(whole, turn)
-            except (Fault, *_WRONG_SHAPE) as error:
-                raise self._fault(error, whole) from None
+            except (NoAnswer, *WRONG_SHAPE) as error:
+                raise self.fault(error, whole) from None
             for text in (reply.text, reply.model, *(f"{call.name} {call.arguments}" for call in reply.tool_calls)):
                 self.endpoint.refuse_echo(text, sent)
             return reply
@@ -194,8 +196,8 @@ class Writer(Connection):
                 text = unwrapper.feed(text) if text and unwrapper else text
                 if text and not isinstance(text, str):
                     raise TypeError
-            except (Fault, *_WRONG_SHAPE) as error:
-                raise self._fault(error, event) from None
+            except (NoAnswer, *WRONG_SHAPE) as error:
+                raise self.fault(error, event) from None
             if text:
                 await on_text(text)
 
@@ -203,37 +205,10 @@ class Writer(Connection):
         try:
             data = fold.whole() if data is None else data
             if data is None:
-                raise Fault("the stream stopped before the reply was complete")
-        except (Fault, *_WRONG_SHAPE) as error:
-            raise self._fault(error, None) from None
+                raise NoAnswer("the stream stopped before the reply was complete")
+        except (NoAnswer, *WRONG_SHAPE) as error:
+            raise self.fault(error, None) from None
         return data
-
-
-class _Decider(Connection):
-    format = "systemone"
-
-    def objection(self, request: Request) -> NolaError | None:
-        from nola_providers.vendors import systemone
-
-        try:
-            systemone.questions(request.schema)
-        except NolaError as error:
-            return error
-        return None
-
-    async def respond(self, request: Request, io: IO) -> Reply:
-        from nola_providers.vendors import systemone
-
-        body = self._with_options(systemone.body(request, self.model), request)
-
-        async def attempt() -> Reply:
-            data = await self.endpoint.post(self._path(systemone.PATH), body, request, io) or {}
-            try:
-                return systemone.decode(data, request.schema)
-            except _WRONG_SHAPE as error:
-                raise self._fault(error, data) from None
-
-        return await retrying(attempt, request, io)
 
 
 def _keepable(state: Any, depth: int = 0) -> Any:

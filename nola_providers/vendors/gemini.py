@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import NO_TEXT, Call, Codec, Fault, Fold, Result, count, present, summed
+from nola_providers.vendors.codec import NO_TEXT, Call, Codec, Fold, NoAnswer, Result, count, present, summed
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
@@ -116,7 +116,7 @@ class Gemini(Codec):
             )
         if reason != "STOP" and reason not in _CUT_OFF:
             message = f"the reply ended with {reason}. {candidate.get('finishMessage') or ''}"
-            raise Fault(message.strip(), retryable=reason != "MISSING_THOUGHT_SIGNATURE")
+            raise NoAnswer(message.strip(), retryable=reason != "MISSING_THOUGHT_SIGNATURE")
         parts = _parts(candidate)
         text, calls, keep = "", [], False
         for part in parts:

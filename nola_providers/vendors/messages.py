@@ -11,8 +11,8 @@ from nola_providers.vendors.codec import (
     NO_TEXT,
     Call,
     Codec,
-    Fault,
     Fold,
+    NoAnswer,
     Result,
     count,
     is_image,
@@ -133,7 +133,7 @@ class Messages(Codec):
     def decode(self, data: Json) -> Reply:
         reason = data.get("stop_reason")
         if reason == "schema_enforcement_failed":
-            raise Fault("the model could not be held to the schema (schema_enforcement_failed)")
+            raise NoAnswer("the model could not be held to the schema (schema_enforcement_failed)")
         text, calls, keep = "", [], False
         for block in data["content"]:
             if block["type"] == "text":

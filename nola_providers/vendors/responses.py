@@ -5,7 +5,18 @@ from typing import Any, Literal
 
 from nola_core.messages import Attachment, ToolCall
 from nola_core.model import Reply, Usage
-from nola_providers.vendors.codec import Call, Codec, Fault, Fold, Result, count, data_url, is_image, only_text, present
+from nola_providers.vendors.codec import (
+    Call,
+    Codec,
+    Fold,
+    NoAnswer,
+    Result,
+    count,
+    data_url,
+    is_image,
+    only_text,
+    present,
+)
 from nola_providers.vendors.nodes import Json
 from nola_providers.vendors.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.vendors.turn import Turn
@@ -28,7 +39,7 @@ class _Fold(Fold):
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self.response = event["response"]
         elif kind == "error":
-            raise Fault(event.get("message") or "the stream held an error")
+            raise NoAnswer(event.get("message") or "the stream held an error")
         return None
 
     def whole(self) -> Json | None:
@@ -90,7 +101,7 @@ class Responses(Codec):
         if status not in ("completed", "incomplete"):
             error = data.get("error") or {}
             retryable = error.get("code") in (None, "server_error", "rate_limit_exceeded")
-            raise Fault(error.get("message") or f"the response is `{status}`", retryable=retryable)
+            raise NoAnswer(error.get("message") or f"the response is `{status}`", retryable=retryable)
         stop: Literal["end", "length", "refusal"] = "end"
         if status == "incomplete":
             stop = "refusal" if (data.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"

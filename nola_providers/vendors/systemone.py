@@ -53,9 +53,10 @@ def questions(schema: Json | None) -> dict[str, Question]:
 
 
 def _unanswerable(path: tuple[str, ...]) -> NolaError:
+    subject = f"the field `{'.'.join(path)}`" if path else "this type"
     return NolaError(
         "NOLA3018",
-        f"a decision model cannot answer {f'the field `{chr(46).join(path)}`' if path else 'this type'}",
+        f"a decision model cannot answer {subject}",
         hint="ask for Choice, Scale, Prob, a Literal, an enum, a bool or an object of those; or pick a model that "
         "writes text, with `ask with NAME` or .with_model(...)",
     )
@@ -98,9 +99,8 @@ def _options(root: Json, node: Json) -> list[tuple[Any, str | None]]:
 
 def body(request: Request, model: str) -> Json:
     transcript = request.transcript
-    start, data = [(i, m.data) for i, m in enumerate(transcript) if isinstance(m, UserMessage) and m.data is not None][
-        -1
-    ]
+    prompts = [(at, m.data) for at, m in enumerate(transcript) if isinstance(m, UserMessage) and m.data is not None]
+    start, data = prompts[-1]
     state: Json = {}
     if start:
         state["earlier turns"] = [{"role": message.role, "text": message.text} for message in transcript[:start]]

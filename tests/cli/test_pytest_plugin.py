@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.support.cli import write_files
+
 CONFIG = """
 import os
 from nola_core import define_config
@@ -35,9 +37,7 @@ def run(folder, *arguments, **env):
 
 
 def write(folder, files):
-    for name, text in {"pyproject.toml": "", **files}.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, "utf-8")
+    write_files(folder, {"pyproject.toml": "", **files})
 
 
 @pytest.mark.parametrize("arguments", [["test_a.pyn", "-W", "error"], ["--import-mode=importlib"]])

@@ -8,7 +8,7 @@ from pathlib import Path
 from nola_cli.commands.ledger import prune, show
 from nola_core import NolaError, using
 from nola_providers import cached, mock_provider, replay
-from nola_providers.ledger import watching
+from nola_providers.ledger import indexing
 from nola_providers.ledger.reading import diagnose
 from tests.fuzz.damage import ODD
 from tests.fuzz.damage import mutate as mutate
@@ -36,7 +36,7 @@ def _outcome(model):
 
 
 def check(data):
-    watching._indexes.clear()
+    indexing._indexes.clear()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "ledger")
         path.write_bytes(data)

@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from nola_core import threads
 from nola_core.drivers import IO
 from nola_core.errors import NolaError, missing_extra
 from nola_providers.http.address import Address, Route
@@ -95,14 +96,13 @@ def _kind_of_call(pyqwest: bool, blocking: bool) -> Callable[[Route, str, dict[s
     return standard_awaited.AwaitedCall
 
 
-def _after_fork() -> None:
+def _lose_pyqwest() -> None:
     global _pyqwest_lost
     _pyqwest_lost = "pyqwest" in sys.modules
 
 
 _pyqwest_lost = False
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+threads.after_fork(_lose_pyqwest)
 
 
 def through(transport: Any, address: Address, headers: dict[str, str]) -> Sender:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
+from nola_core import threads
 from nola_providers.http.senders import time_left
 
 T = TypeVar("T")
@@ -55,8 +55,7 @@ def _disown() -> None:
     _states.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown)
+threads.after_fork(_disown)
 
 
 class LoopCall:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import atexit
 import functools
-import os
 import ssl
 import time
 from collections import deque
@@ -182,8 +181,7 @@ class _TimedStream(httpcore.NetworkStream):
 
 _idle: Idle[_Link] = Idle()
 atexit.register(_idle.drop)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.drop)  # Closing the child's copy of a socket sends nothing.
+threads.after_fork(_idle.drop)  # Closing the child's copy of a socket sends nothing.
 
 
 class BlockingCall:

@@ -7,6 +7,7 @@ import pytest
 
 from nola_core import ProviderError, Reply, ToolCall, ask, using
 from nola_providers import cached, fallback, mock_provider, openai, raw_text
+from tests.support.chat import said
 from tests.support.ledgers import LOOK, lines, loop, recorded, replayed
 from tests.support.server import serve
 
@@ -99,7 +100,7 @@ def test_memory_grows_by_a_few_bytes_for_each_recording(path):
 
 
 def test_a_members_own_params_are_part_of_the_model(path):
-    body = {"choices": [{"message": {"role": "assistant", "content": "hi"}, "finish_reason": "stop"}]}
+    body = said("hi")
     with serve(lambda request: body) as server:
         for temperature in 0, 1, 0:
             member = openai("m", base_url=server.url, params={"temperature": temperature})

@@ -9,6 +9,7 @@ import pytest
 from nola_core import ask, using
 from nola_providers import cached, mock_provider, openai, record, replay, tool_calls
 from nola_providers.ledger.reading import diagnose
+from tests.support.chat import said
 from tests.support.ledgers import LOOK, failure, lines, loop, outcome, recorded, replayed
 from tests.support.server import Response, serve
 
@@ -125,7 +126,7 @@ def test_a_full_disk_loses_no_finished_line(path):
 
 
 def test_no_key_or_header_is_recorded(path):
-    body = {"choices": [{"message": {"role": "assistant", "content": "hi"}, "finish_reason": "stop"}]}
+    body = said("hi")
     with serve(lambda request: Response(body, headers={"Set-Cookie": "c00kie"})) as server:
         model = openai("m", base_url=server.url, api_key="s3cret", headers={"X-Token": "t0p"})
         with using(model=cached(model, path)):

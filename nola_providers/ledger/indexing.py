@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+from nola_core import threads
 from nola_providers.ledger.reading import Entry, Recording, scan
 
 _OVERLAP = 256
@@ -78,5 +79,4 @@ def shared(kind: Callable[..., T], *arguments: Hashable) -> T:
     return index
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_indexes.clear)  # Another thread may have been halfway through one.
+threads.after_fork(_indexes.clear)  # Another thread may have been halfway through one.
