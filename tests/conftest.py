@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,9 @@ from nola_core import config, discovery
 
 # Nothing of the developer's own may reach a test: no key, no endpoint and no switch.
 _FOREIGN = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "TYPESAFE_", "AI_GATEWAY_", "NEEDLE3_", "NOLA_")
+
+# A shell's background job ignores Ctrl-C, and so would every child that a test sends one to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
