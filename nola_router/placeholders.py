@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nola_core.schema.mending import Place
-from nola_providers.vendors.nodes import target
+from nola_core.schema.references import target
 
 _BRACKETED = re.compile(r"<+[^\W\d][\w .'-]*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
 _FILLER_WORD = re.compile(

@@ -16,6 +16,7 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.schema.describing import DECIMAL, Schema
 from nola_core.schema.problems import NotJSON
+from nola_core.schema.references import target
 
 MAX_DEPTH = 200
 _ANY_KIND = ("object", "array", "string", "number", "integer", "boolean", "null")
@@ -115,10 +116,7 @@ def _choices(root: Schema, schemas: list[Any]) -> list[Schema]:
         if not isinstance(node, dict):
             found.append({})
         elif "$ref" in node:
-            target: Any = root
-            for step in node["$ref"].split("/")[1:]:
-                target = target.get(step, True) if isinstance(target, dict) else True
-            pending.append(target)
+            pending.append(target(root, node["$ref"]))
         elif "type" not in node and (members := node.get("anyOf") or node.get("oneOf") or node.get("allOf")):
             pending += members
         else:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
-from urllib.parse import unquote
 
 from nola_core import jsontext
+from nola_core.schema.references import target
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -19,17 +19,6 @@ TOLD = frozenset(
     | {"default", "examples"}
 )
 """The keywords that a model should hear of in words, if it cannot be sent them."""
-
-
-def target(root: Json, ref: str) -> Json:
-    """What a `$ref` points at. One that leaves the schema, or points at nothing, allows any value."""
-    node: Any = root if ref.startswith("#") else {}
-    for step in ref.split("/")[1:]:
-        step = unquote(step).replace("~1", "/").replace("~0", "~")
-        if isinstance(node, list):
-            node = {str(index): item for index, item in enumerate(node)}
-        node = node.get(step) if isinstance(node, dict) else None
-    return node if isinstance(node, dict) else {}
 
 
 def resolved(root: Json, node: Any) -> Json:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from nola_core import jsontext
+from nola_core.schema.references import target
 from nola_providers.vendors import nodes
 from nola_providers.vendors.nodes import WRAPPER, ByIdentity, Json
 
@@ -15,7 +16,7 @@ def instruction(schema: Json, *, wrapped: bool, after_tools: bool) -> str:
         shape = writer.type(schema)
         lead = "Call tools as needed. Then answer" if after_tools else "Answer"
         lines = [f"{lead} in JSON of this type:", f'{{"{WRAPPER}":{shape}}}' if wrapped else shape]
-        lines += [f"{name} = {writer.type(nodes.target(schema, ref))}" for ref, name in writer.shared.items()]
+        lines += [f"{name} = {writer.type(target(schema, ref))}" for ref, name in writer.shared.items()]
         return "\n".join(lines)
 
     return _cache.get((id(schema), wrapped, after_tools), schema, make)
@@ -36,7 +37,7 @@ class _Writer:
 
     def shape(self, node: Json) -> str:
         if ref := node.get("$ref"):
-            return self.shared.get(ref) or self.type(nodes.target(self.root, ref))
+            return self.shared.get(ref) or self.type(target(self.root, ref))
         if (values := nodes.options(node)) is not None:
             return "|".join(map(jsontext.dumps, values))
         if "properties" not in node and (members := nodes.alternatives(node) or node.get("allOf")):

@@ -10,6 +10,7 @@ import re
 from typing import Any, NamedTuple
 
 from nola_core import jsontext
+from nola_core.schema.references import target
 from nola_providers.vendors import nodes
 from nola_providers.vendors.dialects import Cost, Dialect
 from nola_providers.vendors.nodes import WRAPPER, ByIdentity, Json
@@ -83,7 +84,7 @@ class _Rewriter:
         ref = node.get("$ref")
         if ref and ref not in self.shared:
             beside = {key: value for key, value in node.items() if key != "$ref"}
-            return self.node(nodes.merged(nodes.target(self.root, ref), beside))
+            return self.node(nodes.merged(target(self.root, ref), beside))
         notes: list[str] = []
         out = self.reference(ref, notes) if ref else self.shape(node, notes)
         for key, value in node.items():
@@ -123,7 +124,7 @@ class _Rewriter:
         elif name not in self.defs:
             self.entered.append(ref)
             outside, self.deepest = self.deepest, self.depth
-            self.defs[name] = self.node(nodes.target(self.root, ref))
+            self.defs[name] = self.node(target(self.root, ref))
             self.heights[name], self.deepest = self.deepest - self.depth, outside
             self.entered.pop()
         self.deepest = max(self.deepest, self.depth + self.heights.get(name, 0))

@@ -337,3 +337,10 @@ def test_a_used_tool_can_go_to_another_process():
     tool = Tool("join", "", {}, dict)
     called(tool)
     assert called(pickle.loads(pickle.dumps(tool)), '{"a": 1}').data == {"a": 1}
+
+
+def test_a_null_for_an_optional_field_is_dropped_behind_a_reference_into_a_union():
+    line = {"type": "object", "properties": {"sku": {"type": "string"}, "note": {"type": "string"}}}
+    properties = {"first": {"anyOf": [line, {"type": "null"}]}, "second": {"$ref": "#/properties/first/anyOf/0"}}
+    tool = Tool("order", "", {"type": "object", "properties": properties}, dict)
+    assert called(tool, '{"second": {"sku": "A-1", "note": null}}').data == {"second": {"sku": "A-1"}}
