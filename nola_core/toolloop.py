@@ -125,11 +125,10 @@ class _ToolRun(Execution):
         except Exception as error:
             if isinstance(error, NolaError) and error.code == "NOLA3030":
                 raise
-            raise NolaError(
-                "NOLA3021",
-                f"the tool `{call.name}` raised {call.error}",
-                hint='to let the model try something else, catch it in the tool and raise Retry("why")',
-            ) from error
+            hint = 'to let the model try something else, catch it in the tool and raise Retry("why")'
+            if "same thread" in (call.error or ""):  # sqlite3's words, and Django's
+                hint = "in a gather or an awaited ask, tools run on other threads: open the connection inside the tool"
+            raise NolaError("NOLA3021", f"the tool `{call.name}` raised {call.error}", hint=hint) from error
         if call.outcome == "ok" or call.outcome == "raised":
             shown = show(call.result, f"the result of the tool `{call.name}`", False)
             return ToolMessage(self.asked.id, call.name, shown.text, shown.data, "ok", shown.attachments)

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Set, ValuesView
 from enum import Enum
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from nola_core import jsontext
@@ -149,6 +149,14 @@ class _Walk:
             raise self._no_form("is or holds bytes", "write Image(data) or File(data), or decode them to a str")
         if isinstance(value, Iterator):
             raise self._no_form("is or holds an iterator, which can be read only once", "make it a list(...)")
+        if isinstance(value, FunctionType | MethodType):
+            hint = "call it to send its result, or offer it as a tool in a list of its own: [name]"
+            raise self._no_form("has no JSON form: it is or holds a function", hint)
+        if type(value).__module__ == "sqlite3" and hasattr(value, "keys"):
+            row = dict(value)
+            if len({name.lower() for name in row}) < len(value):  # A Row finds its columns in any letter case.
+                raise self._no_form("has a row with two columns of one name", "rename one in the query, with AS")
+            return self._object(row)
         if type(value).__module__ == "numpy" and hasattr(value, "tolist"):
             return self.data(value.tolist())
         from pydantic_core import to_jsonable_python

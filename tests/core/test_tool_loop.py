@@ -1,12 +1,14 @@
 import asyncio
+import contextlib
 import contextvars
+import sqlite3
 import threading
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
-from nola_core import Reply, Retry, ToolCall, ask, using
+from nola_core import Reply, Retry, ToolCall, ask, gather, using
 from nola_providers import mock_provider, tool_calls
 from tests.support.asking import raises, scripted
 
@@ -40,7 +42,7 @@ def test_bad_calls_go_back_to_the_model(resolve):
     def picky() -> None:
         raise Retry("try tomorrow")
 
-    calls = tool_calls(("nope", {}), ("double", {"n": "x"}), ("double", '{"n": oops}'), ("picky", ""))
+    calls = tool_calls(("nope", {}), ("double", {"n": "x"}), ("double", '{"n": oops}'), ("picky", ""), unknown=True)
     model = scripted([calls, "done"])
     assert resolve(ask("x", [double, picky])) == "done"
     unknown, invalid, broken, retry = results(model.requests[1])
@@ -111,3 +113,38 @@ def test_parallel_calls_overlap_and_see_the_callers_contextvars(resolve):
     model = scripted([tool_calls(*[("meet", {"n": n}) for n in range(3)]), "done"])
     resolve(ask("x", [meet]).with_parallel_tools())
     assert results(model.requests[1]) == ["imke0", "imke1", "imke2"]
+
+
+def test_a_mock_refuses_to_call_a_name_that_is_not_offered():
+    scripted([tool_calls(("due", {"day": "2027-01-04"})), "done"])
+    with raises("NOLA3003") as caught:
+        ask("x", [{"desk.due": due}]).run()
+    assert "calls `due`, and this ask offers desk.due" in caught.value.message
+
+
+def test_tools_on_sqlite():
+    def rows(columns: str) -> object:
+        return db.execute(f"select {columns}").fetchall()
+
+    def look(columns):
+        model = scripted([tool_calls(("rows", {"columns": columns})), "done"])
+        return model, ask("x", [rows])
+
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.row_factory = sqlite3.Row
+        model, intent = look("1 as id, 'chain' as part")
+        intent.run()
+        assert model.requests[1].transcript[-1].data == [{"id": 1, "part": "chain"}]
+        with raises("NOLA3009") as caught:
+            look("1 as id, 2 as ID")[1].run()
+        assert "two columns" in caught.value.message
+        with raises("NOLA3021") as caught:
+            gather([look("1")[1]]).run()
+        assert "open the connection inside the tool" in caught.value.hint
+
+
+def test_a_function_given_as_a_value_is_pointed_to_the_tool_list():
+    scripted(["unused"])
+    with raises("NOLA3009") as caught:
+        ask("x", {"due": due}).run()
+    assert "as a tool" in caught.value.hint
