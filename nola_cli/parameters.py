@@ -30,6 +30,7 @@ ModelOption = Annotated[
         help=f"Send every ask to this model; no config is needed. Vendors: {', '.join(SUGGESTED)}.",
     ),
 ]
+ModuleOption = Annotated[bool, typer.Option("-m", help="ENTRY is a module or a package, as for `python -m`.")]
 Program = Annotated[
     list[str] | None,
     typer.Argument(

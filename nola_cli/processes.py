@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 
 
-def run_command(entry: Path, arguments: list[str], model: str | None, dry_run: bool = False) -> list[str]:
+def run_command(
+    entry: Path, arguments: list[str], model: str | None, dry_run: bool = False, module: bool = False
+) -> list[str]:
     """The command line of a `nola run` under this same Python."""
-    flags = [*(["--dry-run"] if dry_run else []), *([f"--model={model}"] if model else [])]
+    flags = [*(["--dry-run"] if dry_run else []), *([f"--model={model}"] if model else []), *(["-m"] if module else [])]
     return [sys.executable, "-m", "nola_cli", "run", *flags, "--", str(entry), *arguments]
 
 

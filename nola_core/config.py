@@ -131,11 +131,12 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _no_config() -> NolaError:
-    return NolaError(
-        "NOLA3003",
-        f"no model is set: there is no {discovery.CONFIG_FILE} in or above the entry script's folder",
-        hint="write one with `nola create --add`, name one in NOLA_CONFIG, or call configure(model=...)",
-    )
+    hint = "write one with `nola create --add`, name one in NOLA_CONFIG, or call configure(model=...)"
+    with contextlib.suppress(OSError):  # The working directory may be gone.
+        if near := discovery.find_config(os.curdir):
+            hint = f"a config is code, so one in the working directory loads only if you name it: NOLA_CONFIG={near}"
+    message = f"no model is set: there is no {discovery.CONFIG_FILE} in or above the entry script's folder"
+    return NolaError("NOLA3003", message, hint=hint)
 
 
 class Layer:

@@ -3,9 +3,10 @@ from typing import Annotated
 import typer
 
 from nola_cli.console.watching import show_last, watch
-from nola_cli.parameters import PASS_THROUGH, ModelOption, Program
+from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
 from nola_cli.processes import run_command
-from nola_cli.running.entry import find_entry
+from nola_cli.running import entry_of
+from nola_cli.running.options import Options
 
 CONTEXT_SETTINGS = PASS_THROUGH
 
@@ -13,6 +14,7 @@ CONTEXT_SETTINGS = PASS_THROUGH
 def command(
     context: typer.Context,
     program: Program = None,
+    module: ModuleOption = False,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Show whole prompts, replies and results.")] = False,
     last: Annotated[bool, typer.Option("--last", help="Show the last run again, and run nothing.")] = False,
     model: ModelOption = None,
@@ -26,7 +28,7 @@ def command(
         if words or model:
             raise typer.BadParameter("it runs nothing, so it takes no program and no --model", param_hint="--last")
         return show_last(verbose)
-    if context.obj[: len(context.obj) - len(words)][-1:] == ["--"]:
+    if not module and context.obj[: len(context.obj) - len(words)][-1:] == ["--"]:
         if not words:
             raise typer.BadParameter("name a program after it, as in `nola console -- pytest`", param_hint="--")
         if model:
@@ -34,5 +36,5 @@ def command(
 
             use_model(model)
     else:
-        words = run_command(find_entry(*words[:1]), words[1:], model)
+        words = run_command(entry_of(Options(*words, module=module)), words[1:], model, module=module)
     raise typer.Exit(watch(words, verbose))

@@ -1,5 +1,6 @@
 """`nola ledger show` and `nola ledger prune`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,13 +8,19 @@ import typer
 
 from nola_cli.ledger.pruning import prune_ledger
 from nola_cli.ledger.showing import show_ledger
+from nola_cli.output import short_path
+from nola_cli.project import walk
 from nola_core.errors import NolaError
+
+_PATTERN = "*.replay.jsonl"
 
 command = typer.Typer(help="Read or compact a ledger.", no_args_is_help=True)
 
 Ledgers = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[LEDGER]...", help="By default, each *.replay.jsonl in this folder.", show_default=False),
+    typer.Argument(
+        metavar="[LEDGER]...", help="Ledgers, or folders of them (by default, this one).", show_default=False
+    ),
 ]
 
 
@@ -25,7 +32,7 @@ def show(
     ] = False,
 ) -> None:
     """Print a ledger as conversations."""
-    for path in ledgers or _here():
+    for path in _found(ledgers):
         show_ledger(path, verbose)
 
 
@@ -35,12 +42,20 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be dropped, and change nothing.")] = False,
 ) -> None:
     """Drop the recordings that neither replay nor cached could ever pick."""
-    for path in ledgers or _here():
+    for path in _found(ledgers):
         prune_ledger(path, dry_run)
 
 
-def _here() -> list[Path]:
-    found = sorted(Path().glob("*.replay.jsonl"))
-    if not found:
-        raise NolaError("NOLA3007", "there is no *.replay.jsonl in this folder", hint="name the ledger's path")
+def _found(paths: list[Path] | None) -> list[Path]:
+    found = []
+    for path in paths or [Path()]:
+        if not path.is_dir():
+            found.append(path)
+            continue
+        # The walk leaves out what git ignores, as it often does the ledger of `cached`.
+        inside = {*path.glob(_PATTERN), *(file for file in walk([path]) if file.match(_PATTERN))}
+        if not inside:
+            where = "this folder" if path == Path() else path
+            raise NolaError("NOLA3007", f"there is no {_PATTERN} in or under {where}", hint="name the ledger's path")
+        found += sorted({Path(short_path(os.path.abspath(file))) for file in inside})
     return found

@@ -6,9 +6,8 @@ import sys
 import typer
 
 from nola_cli.output import count, print_error, short_path
-from nola_cli.parameters import PASS_THROUGH, ModelOption, Program
-from nola_cli.running import run
-from nola_cli.running.entry import find_entry
+from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
+from nola_cli.running import entry_of, run
 from nola_cli.running.options import Options
 from nola_core import config, runs
 from nola_core.diagnostic import printable
@@ -24,17 +23,17 @@ help: under NOLA_RECORD=1 the config's model must be record(live_model, "nola.re
 _CAUTION = "A ledger holds your prompts, values and tool results. Read it before you commit it: nola ledger show"
 
 
-def command(program: Program = None, model: ModelOption = None) -> None:
+def command(program: Program = None, module: ModuleOption = False, model: ModelOption = None) -> None:
     """Run with NOLA_RECORD=1, then say what was recorded. Options go before ENTRY.
 
     With --model, that model answers, and its replies go to the config's ledger.
     """
-    words = program or []
-    find_entry(*words[:1])
+    options = Options(*program or (), module=module, model=model)
+    entry_of(options)
     os.environ["NOLA_RECORD"] = "1"
     # The first exit handler runs last, after the program's threads and its own handlers.
     atexit.register(_summarize, runs.new_run(), os.getpid())
-    raise typer.Exit(run(Options(*words, model=model)))
+    raise typer.Exit(run(options))
 
 
 def _summarize(since: str, pid: int) -> None:

@@ -5,14 +5,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from nola_cli.running.entry import ENTRY_VARIABLE, become, find_entry, prepare
+from nola_cli.running.entry import ENTRY_VARIABLE, become, find_entry, find_module, prepare, run_module
 from nola_cli.running.options import Options
 from nola_cli.running.override import DRY_RUN, project_config, use_model
 from nola_core import discovery, install, runs
 
 
+def entry_of(options: Options) -> Path:
+    return (find_module if options.module else find_entry)(*options.words[:1])
+
+
 def run(options: Options) -> int:
-    entry = find_entry(*options.words[:1])
+    entry = entry_of(options)
     arguments = list(options.words[1:])
     if options.watch:
         from nola_cli.running.watching import watch
@@ -31,7 +35,10 @@ def run(options: Options) -> int:
 
     namespace = become(entry, arguments)
     try:
-        exec(prepare(os.path.abspath(entry), namespace), namespace)
+        if options.module:
+            run_module(str(entry))
+        else:
+            exec(prepare(os.path.abspath(entry), namespace), namespace)
     except (SystemExit, KeyboardInterrupt):
         raise
     except BaseException as error:

@@ -24,7 +24,8 @@ def find_entry(given: str | None = None) -> Path:
         raise NolaError(
             "NOLA3036",
             f"there is no main.pyn or main.py in {given or 'this folder'}, nor in its src/",
-            hint="name the file to run, as in `nola run app.pyn`, or start a project with `nola create`",
+            hint="name a file, as in `nola run app.pyn`, or a package, as in `nola run -m app`. "
+            "`nola create` starts a project",
         )
     if os.path.exists(path):
         return path
@@ -34,6 +35,28 @@ def find_entry(given: str | None = None) -> Path:
         f"there is no file or folder {given}",
         hint=f"did you mean {near[0]}?" if near else "name a .pyn or .py file, or a folder that holds a main.pyn",
     )
+
+
+def find_module(name: str = "") -> Path:
+    """A stand-in for the entry of `-m NAME`: imports and the config are looked for in the working directory."""
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise NolaError("NOLA3036", "-m takes the name of a module", hint="write it with dots, as in -m app.cli")
+    return Path(name)
+
+
+def run_module(name: str) -> None:
+    """As `python -m`, which would find a package in src/ only once it is installed."""
+    import runpy
+    from importlib.util import find_spec
+
+    if not sys.flags.safe_path:
+        sys.path[0] = os.getcwd()
+    top = name.partition(".")[0]
+    if not find_spec(top) and os.path.isdir("src"):
+        sys.path.append(os.path.abspath("src"))
+    if not find_spec(top):
+        raise NolaError("NOLA3036", f"there is no module {top}", hint="run this in the project's folder, or install it")
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # The public call undoes `__main__` as it returns.
 
 
 def become(entry: Path, arguments: list[str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ _HOME = os.path.dirname(os.path.dirname(nola_core.__file__))
 _OURS = (
     *(os.path.join(_HOME, package, "") for package in ("nola_cli", "nola_core", "nola_providers", "nola_router")),
     "<frozen importlib",
+    "<frozen runpy",
 )
 _LIBRARIES = ("<", *(os.path.join(sysconfig.get_path(name), "") for name in ("stdlib", "purelib", "platlib")))
 _CALLERS_SHOWN = 5

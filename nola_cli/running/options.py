@@ -4,9 +4,12 @@ from nola_core.errors import NolaError
 
 
 class Options:
-    def __init__(self, *words: str, model: str | None = None, dry_run: bool = False, watch: bool = False) -> None:
-        """`words` are the entry and the program's own arguments."""
+    def __init__(
+        self, *words: str, module: bool = False, model: str | None = None, dry_run: bool = False, watch: bool = False
+    ) -> None:
+        """`words` are the entry and the program's own arguments. With `module`, the entry is a module's name."""
         self.words = words
+        self.module = module
         self.model = model
         self.dry_run = dry_run
         self.watch = watch
@@ -18,6 +21,8 @@ def parse(arguments: list[str]) -> Options | None:
     while rest and rest[0].startswith("-") and (flag := rest.pop(0)) != "--":
         if flag == "--watch":
             options.watch = True
+        elif flag == "-m":
+            options.module = True
         elif flag == "--dry-run":
             options.dry_run = True
         elif flag.startswith("--model=") or (flag == "--model" and rest):

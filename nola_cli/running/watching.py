@@ -23,7 +23,7 @@ _FOREIGN = {"site-packages", "node_modules", "__pycache__"}
 
 
 def watch(entry: Path, arguments: list[str], options: Options) -> int:
-    command = run_command(entry, arguments, options.model, options.dry_run)
+    command = run_command(entry, arguments, options.model, options.dry_run, options.module)
     folders = {project_folder(entry).resolve(), entry.resolve().parent}
     signals: list[int] = []
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):

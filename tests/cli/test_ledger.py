@@ -115,3 +115,14 @@ def test_prune_loses_nothing_beside_processes_that_record(path):
         nola_ledger("prune")
     assert [child.returncode for child in children] == [0, 0]
     assert len({line["fingerprint"] for line in lines(path)}) == len(lines(path)) == 301
+
+
+def test_a_folder_stands_for_the_ledgers_under_it(path):
+    inner = path.parent / "tests" / "test_a.ledgers" / "test_b.replay.jsonl"
+    inner.parent.mkdir(parents=True)
+    (path.parent / ".gitignore").write_text("/nola.replay.jsonl", encoding="utf-8")
+    recorded(path, ["outer answer"], ask("a"))
+    recorded(inner, ["inner answer"], ask("a"))
+    everything, tests = nola_ledger("show"), nola_ledger("show", "tests")
+    assert everything.count("outer answer") == everything.count("inner answer") == 1
+    assert "inner answer" in tests and "outer answer" not in tests

@@ -212,3 +212,30 @@ def test_a_broken_config_is_named_but_not_quoted(tmp_path, flags):
 
 def test_a_script_with_no_suffix_may_use_the_syntax(tmp_path):
     assert nola_process("run", "greet", cwd=write_files(tmp_path, {"greet": "print(`hi`)"})) == (0, "hi\n", "")
+
+
+@pytest.mark.parametrize("command", ["run", "console", "record"])
+@pytest.mark.parametrize(("home", "name"), [("", "shop.__main__"), ("src/", "shop")])
+def test_a_package_runs_by_name_with_the_config_of_the_working_directory(tmp_path, command, home, name):
+    files = {
+        "nola.config.py": config('mock_provider(["hello"])'),
+        f"{home}shop/__init__.py": "",
+        f"{home}shop/desk.pyn": "def greet():\n    return ask `a greeting`\n",
+        f"{home}shop/__main__.pyn": "import sys\nfrom .desk import greet\nprint(greet(), __name__, sys.argv[1:])\n",
+    }
+    result = nola_process(command, "-m", name, "--watch", cwd=write_files(tmp_path, files))
+    assert result.code == 0 and "hello __main__ ['--watch']" in result.out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"), [([], "name of a module"), (["a/b.py"], "name of a module"), (["gone.x"], "no module gone")]
+)
+def test_a_module_that_cannot_be_run(tmp_path, words, message):
+    result = nola_process("run", "-m", *words, cwd=tmp_path)
+    assert result.code == 1 and "NOLA3036" in result.err and message in result.err
+
+
+def test_a_script_installed_elsewhere_is_told_of_the_config_that_it_passed_over(tmp_path):
+    files = {"bin/tool.py": "from nola_core import ask\nask('x').run()\n", "app/nola.config.py": "raise SystemExit(9)"}
+    result = process(sys.executable, "../bin/tool.py", cwd=write_files(tmp_path, files) / "app")
+    assert result.code == 1 and f"NOLA_CONFIG={tmp_path.resolve() / 'app' / 'nola.config.py'}" in result.err
