@@ -67,6 +67,12 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
     elif found := next(filter(None, (re.match(pattern, message) for pattern in patterns)), None):
         rule, message = "not-an-intent", f"`ask` needs an intent here, and this is `{found[1]}`"
         hint = "to send it to the model, put your words before it; a plain call needs no `ask`"
+        if re.search(r"`\s*[,)]", module.lowered.source_lines.text[span[0] :].partition("\n")[0]):
+            hint = "for the model to fill an argument, give its text a type, as in `the words`: str"
+    elif rule == "invalid-assignment" and message.startswith("Object of type `str`") and is_ours(last - 1):
+        hint = "an ask takes its type from its own end, not from the variable: ask `the words`: TYPE"
+    elif module.is_pyn and re.search(r"has no attribute `(?:stream|detached|with_(?!name|stem|suffix)\w+)`", message):
+        hint = "if you meant the method of an intent, build one with `..`, as in (..`the words` value).stream()"
     elif is_ours(first) and (found := re.fullmatch(rf"No overload of {_FUNCTION} matches arguments", message)):
         message = f"the parts of {_FORMS[found[1]]} do not fit together"
         hint = (

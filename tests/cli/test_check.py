@@ -250,3 +250,18 @@ def test_it_loads_no_libcst_or_editor_library(project):
     done = subprocess.run([sys.executable, "-c", code], cwd=project({"a.pyn": WRONG}), capture_output=True, text=True)
     assert "Found 1 error" in done.stdout
     assert not [name for name in ("libcst", "pygls", "rich") if repr(name) in done.stdout]
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("size: int = ask `the size in` note", "from its own end"),
+        ("ask book(`the fault`)", "give its text a type"),
+        ("ask book(note)", "a plain call needs no"),
+        ("ask `a title for` note.with_retry(2)", "build one with `..`"),
+        ("(ask `a title for` note).stream()", "build one with `..`"),
+    ],
+)
+def test_a_slip_in_the_syntax_that_shows_as_a_type_error_says_what_to_write(project, line, hint):
+    folder = project({"main.pyn": f"note = input()\ndef book(fault: str) -> int: return 1\n{line}\n"})
+    assert hint in nola("check", cwd=folder).out

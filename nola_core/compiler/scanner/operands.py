@@ -5,6 +5,7 @@ from nola_core.compiler.scanner.texts import TextReader
 from nola_core.compiler.scanner.tokens import CLOSERS, CONSTANTS, KEYWORDS, NAME, NUMBER, STRING, TEMPLATE, Place, Run
 
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
+_GATHER = ("gather", "nola_core.gather")
 
 
 class OperandReader(TextReader):
@@ -49,6 +50,10 @@ class OperandReader(TextReader):
             if not under_ask or self.source.startswith(("(", "["), run.end) or self.peek_on(run.end)[2] == ".":
                 slots = [slot for slot in slots if slot.form == "texts"]
             if not slots:
+                return run.end, None
+            if self.source[slice(*callee)] in _GATHER and self.peek(opening + 1)[2] == "..":
+                hint = "put them in brackets: gather([..., ...])"  # As slots, the model would be asked for `limit`.
+                self.report((opening, run.end), 1024, "gather takes its intents in one list", hint)
                 return run.end, None
         for slot in slots:
             slot.is_slot = True
@@ -100,6 +105,7 @@ class OperandReader(TextReader):
             if (is_literal and token.end() == end) or kind == TEMPLATE or word == "`":
                 hint = "name a function, with no quotes. A list that is data goes in parentheses: ([1, 2])"
                 self.report((start, end), 1021, "a tool list holds functions, and this is a literal", hint)
+                break
         return Tools(opening, run.end, entries)
 
     def type(self, colon_end: int) -> Span | None:
