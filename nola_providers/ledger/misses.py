@@ -43,6 +43,8 @@ def miss(
         now = list(_outline(mask(trail.ask)))
         candidates = [(r, list(_outline(mask(r.entries()[0]["request"])))) for r in _shortlist(trail.ask, others)]
         nearest, then = max(candidates, key=lambda pair: (_likeness(pair[1], now), pair[0].run))
+        if set(_task(then)).isdisjoint(_task(now)):  # Another ask altogether: its type and tools would only be noise.
+            then, now = _task(then) or then, _task(now) or now
         detail = _difference(nearest, then, now)
     else:
         detail = "The ledger is empty."
@@ -105,6 +107,10 @@ def _outline(data: Any, label: str = "") -> Iterator[str]:
     else:
         for piece in re.split("(?<=\n)(?=.)", data, flags=re.S) if isinstance(data, str) else [data]:
             yield f"{label}: {jsontext.dumps(piece)}"
+
+
+def _task(outline: list[str]) -> list[str]:
+    return [line for line in outline if line.startswith(("task", "call"))]
 
 
 def _likeness(then: list[str], now: list[str]) -> float:

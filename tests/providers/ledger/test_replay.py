@@ -156,3 +156,9 @@ def test_a_miss_finds_the_change_in_a_long_line_a_result_or_a_validator(path):
     assert "turn 2" in text and "- results.look.stock: 3\n  + results.look.stock: 4" in text
     path.write_bytes(path.read_bytes().replace(b'"text":"5"', b'"text":"five"'))
     assert "no longer accepted" in str(failure(replay(path), NUMBER))
+
+
+def test_a_miss_of_another_ask_altogether_shows_only_the_tasks(path):
+    recorded(path, [5], ask("the number of bikes", returns=int))
+    detail = failure(replay(path), ask("the riders", returns=list[str])).diagnostic.detail
+    assert detail.splitlines()[1:] == ['  - task: "the number of bikes"', '  + task: "the riders"']
