@@ -175,7 +175,7 @@ class PhraseReader(OperandReader):
         elif self.source.startswith("->", start) or (word == "as" and not rival and not self.depth):
             hint = f"write it after a colon: {self.quote(phrase.start, phrase.end)}: TYPE"
             self.report((start, start + 2), 1024, "the type of an answer does not go here", hint)
-        elif word == "," and not self.depth and isinstance(parts[-1], Value):
+        elif word == "," and not self.depth and not rival and isinstance(parts[-1], Value):
             self._comma(phrase, token)
         elif word == "." or (kind == OPERATOR and isinstance(parts[-1], Value)):
             hint = f"put parentheses around the ask, ({self.quote(phrase.start, phrase.end)}), or around the value"
@@ -188,7 +188,8 @@ class PhraseReader(OperandReader):
     def _comma(self, phrase: Phrase, comma: Token) -> None:
         """To Python, "ask `compare` a, b" is a tuple, and the model would never see `b`."""
         _, kind, word = self.peek(comma.end())
-        if kind == NAME and word not in KEYWORDS and word != "ask":
+        is_message = self.peek(self.statement_start)[2] == "assert"
+        if kind == NAME and word not in KEYWORDS and word != "ask" and not is_message:
             code = self.quote(phrase.start, phrase.end)
             hint = f"to send both, put words between them: {code} `and` {word[:40]}. For a tuple, write ({code}), ..."
             message = "what follows this comma could be another value of the ask, or the next item of a tuple"
