@@ -78,6 +78,8 @@ class Node:
     took: str = ""
     unshown_turn: Line | None = None
     unshown_text: str = ""
+    unshown_reply: str = ""
+    """The text of its last reply, which is worth a line if that turns out to be a draft."""
     text_since: float = 0.0
     streamed: bool = False
     echoed: bool = False

@@ -173,6 +173,9 @@ class View:
 
     def _on_request(self, node: Node, record: Record) -> None:
         self._show_turn(node)
+        if node.unshown_reply and not node.invalid and "correction" in record:
+            self._say(node, self.layout.block(node, ("< ", "dim"), node.unshown_reply, rows=2))
+        node.unshown_reply = ""
         if node.crowd and not node.children:
             self._disperse(node.crowd)
         if "prompt" in record:
@@ -222,6 +225,8 @@ class View:
             self._show_turn(node)
             self._say(node, self.layout.block(node, ("< ", "dim"), record["text"], rows=2))
             node.last_result = record["text"]
+        else:
+            node.unshown_reply = record["text"].strip()
 
     def _show_turn(self, node: Node) -> None:
         """An ask's only turn needs no line, as its last line says the same."""

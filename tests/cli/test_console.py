@@ -278,3 +278,14 @@ def test_wrapping_keeps_every_character_and_fits_every_row():
         cut = wrap(line, width, 2)
         assert len(cut) <= 2 and all(cell_len("".join(text for text, _ in row)) <= width for row in cut)
         assert len(rows) <= 2 or cut[-1][-1][0].endswith("…")
+
+
+def test_a_draft_in_prose_is_shown_under_its_turn(tmp_path):
+    program = """
+from nola_core import Reply
+configure(model=mock_provider([Reply("About forty, I think.", draft=True), 40]))
+ask("the minutes", returns=int).run()
+"""
+    out = nola_process("console", cwd=project(tmp_path, program)).out
+    assert_in_order(out, "turn 1", "< About forty, I think.", "turn 2", "= 40")
+    assert "< 40" not in out
