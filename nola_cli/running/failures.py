@@ -33,10 +33,23 @@ def report(error: BaseException) -> None:
     _hide_our_frames(error)
     if not isinstance(error, NolaError) or sys.excepthook is not sys.__excepthook__:
         sys.excepthook(type(error), error, error.__traceback__)
+        if advice := _advice(error):
+            note(f"help: {advice}")
     elif isinstance(error, NolaSyntaxError):
         print_error(error)
     else:
         _report_coded(error)
+
+
+def _advice(error: BaseException) -> str:
+    """For the errors of Python's whose remedy is Nola's."""
+    if isinstance(error, ImportError) and "no known parent package" in str(error):
+        return "run a module of a package by its name, as in `nola run -m app.cli`"
+    if isinstance(error, AttributeError) and error.name == "run":
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        if last.filename.endswith(".pyn") and ".run" not in (last.line or ""):  # Then `ask` called it.
+            return "`ask` needs an intent. For the model to fill an argument, give its text a type: `the words`: str"
+    return ""
 
 
 def _report_coded(error: NolaError) -> None:

@@ -239,3 +239,13 @@ def test_a_script_installed_elsewhere_is_told_of_the_config_that_it_passed_over(
     files = {"bin/tool.py": "from nola_core import ask\nask('x').run()\n", "app/nola.config.py": "raise SystemExit(9)"}
     result = process(sys.executable, "../bin/tool.py", cwd=write_files(tmp_path, files) / "app")
     assert result.code == 1 and f"NOLA_CONFIG={tmp_path.resolve() / 'app' / 'nola.config.py'}" in result.err
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [("from . import desk", "nola run -m"), ("ask len(`the words`)", "needs an intent"), ("len('').run()", None)],
+)
+def test_an_error_of_pythons_with_a_remedy_in_nola(tmp_path, source, advice):
+    result = nola_process("run", cwd=write_files(tmp_path, {"main.pyn": source}))
+    assert result.code == 1 and "Traceback" in result.err
+    assert advice in result.err if advice else "help:" not in result.err
