@@ -17,6 +17,7 @@ from nola_core.batch import run_all, stops_all
 from nola_core.drivers import BLOCKING, Done, drive
 from nola_core.frames import Frame
 from nola_core.parcels import Parcel, pack
+from nola_core.threads import after_fork
 
 _JOBS_KEPT = 8
 
@@ -85,6 +86,14 @@ def run_chunk(chunk: Chunk) -> Returned:
 
 _layers: dict[str, config.Layer] = {}
 _lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+after_fork(_renew_lock)
 
 
 def _layer_of(job: Job) -> config.Layer:

@@ -108,8 +108,12 @@ class Vendor(Provider):
         """What `cached` tells models apart by. It is written to a ledger, so a URL's login and query stay out."""
         import hashlib
         import json
+        import os
 
-        place = str(self._options.get("base_url") or "").partition("?")[0].rpartition("@")[2].split("://")[-1]
+        from nola_providers.vendors.profiles import HOSTS
+
+        url = self._options.get("base_url") or os.environ.get(HOSTS[self._vendor].base_url_env, "")
+        place = str(url).strip().partition("?")[0].rpartition("@")[2].split("://")[-1]
         params = {key: value for key, value in (self._options.get("params") or {}).items() if value is not None}
         if not place and not params:
             return f"{self._vendor}:{self.name}"

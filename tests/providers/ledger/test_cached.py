@@ -139,3 +139,12 @@ def test_a_killed_job_goes_on_in_forked_workers_and_pays_again_only_for_what_was
     assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0), resumed.stderr
     assert 200 < len((killed.stdout + resumed.stdout).split()) <= 204
     assert len(lines(path)) == 200
+
+
+def test_a_host_named_by_the_environment_is_part_of_the_model(path, monkeypatch):
+    answers = []
+    with serve(lambda request: said("here")) as one, serve(lambda request: said("there")) as other:
+        for server in one, other, one:
+            monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+            answers.append(ask("where").with_model(cached(openai("m", api="chat", api_key="k"), path)).run())
+    assert answers == ["here", "there", "here"] and len(one.requests) == 1
