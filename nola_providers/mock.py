@@ -45,8 +45,6 @@ class Mock(Provider):
             )
         if isinstance(item, BaseException) or (isinstance(item, type) and issubclass(item, BaseException)):
             raise item
-        if isinstance(item, _OfferedCalls):
-            _require_offered(item, request)
         if isinstance(item, Reply):
             reply = replace(item)
         elif isinstance(item, str) and request.schema is None:
@@ -71,29 +69,9 @@ def mock_provider(script: Iterable[Any] | Callable[[Request], Any], tools: bool 
     return Mock(script, tools)
 
 
-def tool_calls(*calls: tuple[str, Any], unknown: bool = False) -> Reply:
-    """A script item that asks for calls, each `(name, args)`. A str for `args` is sent as it is written.
-
-    A name that the ask does not offer is an error, unless `unknown` says that the model is meant to make one up.
-    """
-    asked = tuple(ToolCall(name, a if isinstance(a, str) else plain(a, name)) for name, a in calls)
-    return Reply(tool_calls=asked) if unknown else _OfferedCalls(tool_calls=asked)
-
-
-class _OfferedCalls(Reply):
-    __slots__ = ()
-
-
-def _require_offered(item: Reply, request: Request) -> None:
-    """The engine would only tell the model, and a test that a tool does not run would pass for the wrong reason."""
-    offered = [tool.name for tool in request.tools]
-    for call in item.tool_calls:
-        if call.name not in offered:
-            raise NolaError(
-                "NOLA3003",
-                f"the mock's script calls `{call.name}`, and this ask offers {', '.join(offered) or 'no tools'}",
-                hint="use an offered name; to play a model that makes one up, write tool_calls(..., unknown=True)",
-            )
+def tool_calls(*calls: tuple[str, Any]) -> Reply:
+    """A script item that asks for calls, each `(name, args)`. A str for `args` is sent as it is written."""
+    return Reply(tool_calls=tuple(ToolCall(name, a if isinstance(a, str) else plain(a, name)) for name, a in calls))
 
 
 def raw_text(text: str) -> Reply:

@@ -1,4 +1,4 @@
-"""Each `.pyn` in fmt_cases stands beside its result. `UPDATE_CASES=1 pytest` rewrites those: read what changed."""
+"""Each `.pyn` in fmt_cases stands beside its result. `NOLA_TEST_UPDATE=1 pytest` rewrites those: read what changed."""
 
 import ast
 import os
@@ -31,7 +31,7 @@ def formatted(sources, folder):
 @pytest.mark.parametrize("path", sorted(HERE.glob("fmt_cases/*.pyn")), ids=lambda path: path.stem)
 def test_layout(path, tmp_path):
     result = format_source(path.read_text(encoding="utf-8"), tmp_path / path.name)
-    if os.environ.get("UPDATE_CASES"):
+    if os.environ.get("NOLA_TEST_UPDATE"):
         path.with_suffix(".formatted").write_text(result, encoding="utf-8")
     assert result == path.with_suffix(".formatted").read_text(encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""Each `.pyn` here stands beside its expected result. `UPDATE_CASES=1 pytest` rewrites those: read what changed."""
+"""Each `.pyn` here stands beside its expected result. `NOLA_TEST_UPDATE=1 pytest` rewrites those: read what changed."""
 
 import ast
 import os
@@ -14,7 +14,7 @@ cases = pytest.mark.parametrize("path", sorted(HERE.glob("cases/*.pyn")), ids=la
 
 
 def expect(path, text):
-    if os.environ.get("UPDATE_CASES"):
+    if os.environ.get("NOLA_TEST_UPDATE"):
         path.write_text(text, encoding="utf-8")
     assert text == path.read_text(encoding="utf-8")
 

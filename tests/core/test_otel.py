@@ -186,7 +186,7 @@ def run_with_private_text(otel, **options):
     names = ["private argument", "private retry", 5]
     script = [
         ProviderError("private fault"),
-        tool_calls(*[("look", {"name": name}) for name in names], ("private_name", {}), unknown=True),
+        tool_calls(*[("look", {"name": name}) for name in names], ("private_name", {})),
         raw_text("private reply"),
         tool_calls(("look", {"name": "private crash"})),
         {"name": "private slot"},

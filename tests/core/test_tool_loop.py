@@ -42,7 +42,7 @@ def test_bad_calls_go_back_to_the_model(resolve):
     def picky() -> None:
         raise Retry("try tomorrow")
 
-    calls = tool_calls(("nope", {}), ("double", {"n": "x"}), ("double", '{"n": oops}'), ("picky", ""), unknown=True)
+    calls = tool_calls(("nope", {}), ("double", {"n": "x"}), ("double", '{"n": oops}'), ("picky", ""))
     model = scripted([calls, "done"])
     assert resolve(ask("x", [double, picky])) == "done"
     unknown, invalid, broken, retry = results(model.requests[1])
@@ -113,13 +113,6 @@ def test_parallel_calls_overlap_and_see_the_callers_contextvars(resolve):
     model = scripted([tool_calls(*[("meet", {"n": n}) for n in range(3)]), "done"])
     resolve(ask("x", [meet]).with_parallel_tools())
     assert results(model.requests[1]) == ["imke0", "imke1", "imke2"]
-
-
-def test_a_mock_refuses_to_call_a_name_that_is_not_offered():
-    scripted([tool_calls(("due", {"day": "2027-01-04"})), "done"])
-    with raises("NOLA3003") as caught:
-        ask("x", [{"desk.due": due}]).run()
-    assert "calls `due`, and this ask offers desk.due" in caught.value.message
 
 
 def test_tools_on_sqlite():

@@ -61,7 +61,7 @@ def test_what_the_model_says_after_a_look_up_is_kept(shop):
 
 def test_the_loop_goes_on_after_an_invalid_call(shop, handle):
     wrong = [("cancel_repair", {"repair_id": "<repair_id>"}), ("cancel_repair", "{oops"), ("drop_all", {})]
-    model = mock_provider([*(tool_calls(call, unknown=True) for call in wrong), tool_calls(CANCEL)])
+    model = mock_provider([*map(tool_calls, wrong), tool_calls(CANCEL)])
     result = handle(shop.router(fallback_model=model), "cancel repair 311")
     assert shop.ran == [("cancel_repair", "311")]
     assert len(result.calls) == 1

@@ -175,8 +175,6 @@ class PhraseReader(OperandReader):
         elif self.source.startswith("->", start) or (word == "as" and not rival and not self.depth):
             hint = f"write it after a colon: {self.quote(phrase.start, phrase.end)}: TYPE"
             self.report((start, start + 2), 1024, "the type of an answer does not go here", hint)
-        elif word == "," and not self.depth and not rival and isinstance(parts[-1], Value):
-            self._comma(phrase, token)
         elif word == "." or (kind == OPERATOR and isinstance(parts[-1], Value)):
             hint = f"put parentheses around the ask, ({self.quote(phrase.start, phrase.end)}), or around the value"
             self.report(token.span(kind), 1023, f"this `{word}` could belong to the last part or to the answer", hint)
@@ -184,16 +182,6 @@ class PhraseReader(OperandReader):
             message = "this line could be the last value of the ask above, or a statement that is indented too far"
             hint = "end the ask with a type, such as `: str`, or move this line back"
             self.report((parts[-1].start, parts[-1].end), 1023, message, hint)
-
-    def _comma(self, phrase: Phrase, comma: Token) -> None:
-        """To Python, "ask `compare` a, b" is a tuple, and the model would never see `b`."""
-        _, kind, word = self.peek(comma.end())
-        is_message = self.peek(self.statement_start)[2] == "assert"
-        if kind == NAME and word not in KEYWORDS and word != "ask" and not is_message:
-            code = self.quote(phrase.start, phrase.end)
-            hint = f"to send both, put words between them: {code} `and` {word[:40]}. For a tuple, write ({code}), ..."
-            message = "what follows this comma could be another value of the ask, or the next item of a tuple"
-            self.report((comma.end() - 1, comma.end()), 1023, message, hint)
 
     def _last_call(self, phrase: Phrase, call: Call, rival: Place | None) -> None:
         self._take(phrase, call)
