@@ -51,14 +51,15 @@ class Sender(Protocol):
 
 
 def sender_for(route: Route, headers: dict[str, str]) -> Sender:
-    choice = os.environ.get("NOLA_HTTP", "").strip().lower() or ("pyqwest" if _has_pyqwest() else "httpx")
+    named = os.environ.get("NOLA_HTTP", "").strip().lower()
+    choice = named or ("pyqwest" if _has_pyqwest() else "httpx")
     if choice not in ("httpx", "pyqwest"):
         raise misuse(f"NOLA_HTTP cannot be {choice!r}", "set it to httpx or pyqwest, or unset it")
     if choice == "pyqwest" and not _has_pyqwest():
         raise missing_extra("fast", "NOLA_HTTP=pyqwest")
     if sys.platform == "emscripten":
         raise misuse("a browser has no sockets to reach a model with", "pass transport=, an httpx transport over fetch")
-    return _Network(route, headers, fast=choice == "pyqwest")
+    return _Network(route, headers, fast=choice == "pyqwest", named=bool(named))
 
 
 class _Network:
@@ -66,15 +67,24 @@ class _Network:
 
     - A blocking one on the main thread, as pyqwest would hold back Ctrl-C until the server answers.
     - Any in a process that was forked after pyqwest was loaded, as its threads are gone and cannot be started again.
+
+    Its trips between threads pay off only when calls share them. So unless it was named, an awaited call goes there
+    only if its loop has others in flight.
     """
 
-    def __init__(self, route: Route, headers: dict[str, str], fast: bool) -> None:
-        self._route, self._headers, self._fast = route, headers, fast
+    def __init__(self, route: Route, headers: dict[str, str], fast: bool, named: bool) -> None:
+        self._route, self._headers, self._fast, self._named = route, headers, fast, named
 
     def call(self, target: str, body: bytes, deadline: float, io: IO) -> Call:
-        on_main = io.blocking and threading.current_thread() is threading.main_thread()
-        kind = _kind_of_call(self._fast and not on_main and not _pyqwest_lost, io.blocking)
+        kind = _kind_of_call(self._fast and not _pyqwest_lost and self._suits_pyqwest(io), io.blocking)
         return kind(self._route, target, self._headers, body, deadline)
+
+    def _suits_pyqwest(self, io: IO) -> bool:
+        if io.blocking:
+            return threading.current_thread() is not threading.main_thread()
+        from nola_providers.http.senders.looping import calls_in_flight
+
+        return self._named or calls_in_flight() > 0
 
 
 @functools.cache

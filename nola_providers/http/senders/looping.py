@@ -19,6 +19,7 @@ class LoopState:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.slots = asyncio.Semaphore(_connection_cap(loop))
+        self.in_flight = 0
         self.idle: Any = None
         self.on_end: Callable[[], None] | None = None
         self.watcher = self._watch()
@@ -37,6 +38,11 @@ class LoopState:
 
 _states: dict[asyncio.AbstractEventLoop, LoopState] = {}
 _inherited: list[LoopState] = []
+
+
+def calls_in_flight() -> int:
+    state = _states.get(asyncio.get_running_loop())
+    return state.in_flight if state else 0
 
 
 def _connection_cap(loop: asyncio.AbstractEventLoop) -> int:
@@ -75,6 +81,7 @@ class LoopCall:
             await anext(state.watcher)
         await (self.in_time(state.slots.acquire) if state.slots.locked() else state.slots.acquire())
         self._state = state
+        state.in_flight += 1
         return state
 
     async def in_time(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
@@ -83,4 +90,5 @@ class LoopCall:
 
     def finish(self) -> None:
         if self._state:
+            self._state.in_flight -= 1
             self._state.slots.release()
