@@ -43,6 +43,12 @@ class Index:
         status = os.fstat(file.fileno())
         if self.is_current(status):
             return
+        if (status.st_ino, status.st_size) == self._stamp[:2]:
+            # An append sets the time before the size. Taken for an edit, it would cost a read of the whole file.
+            from nola_providers.ledger.writing import wait_for_writer
+
+            wait_for_writer(file)
+            status = os.fstat(file.fileno())
         file.seek(self._offset - len(self._last))
         grew = status.st_ino == self._stamp[0] and status.st_size > self._stamp[1]
         if not grew or file.read(len(self._last)) != self._last:

@@ -1,6 +1,6 @@
 """Appending to a ledger, from any number of threads and processes.
 
-Whoever changes a ledger holds `locked`. Readers take no lock: they see whole lines, and at most a torn last one.
+Whoever changes a ledger holds `locked`. Readers hold no lock: they see whole lines, and at most a torn last one.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from io import FileIO
 from pathlib import Path
+from typing import BinaryIO
 
 from nola_core.errors import NolaError
 from nola_providers.ledger.reading import is_torn, scan
@@ -44,6 +45,15 @@ else:
                         return
                 finally:
                     fcntl.flock(file, fcntl.LOCK_UN)  # Closing would not do, if a fork has copied the descriptor.
+
+
+def wait_for_writer(file: BinaryIO) -> None:
+    """Let an append that has begun come to its end."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_SH)
+        fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def prepare(path: Path) -> None:

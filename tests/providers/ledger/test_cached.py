@@ -1,12 +1,17 @@
+import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from nola_core import ProviderError, Reply, ToolCall, ask, using
 from nola_providers import cached, fallback, mock_provider, openai, raw_text
+from nola_providers.ledger import indexing, reading, writing
 from tests.support.chat import said
 from tests.support.ledgers import LOOK, lines, loop, recorded, replayed
 from tests.support.server import serve
@@ -148,3 +153,24 @@ def test_a_host_named_by_the_environment_is_part_of_the_model(path, monkeypatch)
             monkeypatch.setenv("OPENAI_BASE_URL", server.url)
             answers.append(ask("where").with_model(cached(openai("m", api="chat", api_key="k"), path)).run())
     assert answers == ["here", "there", "here"] and len(one.requests) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs flock")
+def test_an_append_that_has_set_only_the_time_is_not_taken_for_an_edit(path, monkeypatch):
+    model = cached(mock_provider(["a"]), path)
+    assert [ask("one").with_model(model).run() for _ in range(2)] == ["a", "a"]
+    line, begun, starts = path.read_bytes(), threading.Event(), []
+
+    def append_slowly():
+        with writing.locked(path), path.open("ab") as file:
+            os.utime(path, ns=(1, 1))
+            begun.set()
+            time.sleep(0.1)
+            file.write(line)
+
+    monkeypatch.setattr(indexing, "scan", lambda *args: starts.append(args[2]) or reading.scan(*args))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(append_slowly)
+        begun.wait()
+        assert ask("one").with_model(model).run() == "a"
+    assert starts == [len(line)]
