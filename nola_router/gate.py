@@ -2,12 +2,14 @@
 
 - A call must fit its tool's schema and hold no placeholder. Then `approve` must return True, and so must each
   `with_approval` that the query runs under.
-- Equal calls in one query run once.
-- Once a tool or an approval has raised, nothing else runs.
+- Equal calls in one query run once, whether or not they spell a default out.
+- Once a call has been refused, or a tool or an approval has raised, nothing else runs.
 - Without `execute`, nothing runs and no approval is asked for.
 """
 
+import contextlib
 import copy
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -55,7 +57,7 @@ class Gate:
 
     async def run(self, checked: Checked, io: IO) -> RoutedCall:
         for earlier in self._result.calls:
-            if (earlier.name, earlier.args) == (checked.tool.name, checked.named):
+            if earlier.name == checked.tool.name and _mean_the_same(checked.tool, earlier.args, checked.named):
                 return earlier
         call = RoutedCall(checked.tool.name, {name: _snapshot(value) for name, value in checked.named.items()})
         self._result.calls.append(call)
@@ -77,12 +79,24 @@ class Gate:
             call.error = NolaError(
                 "NOLA3031", f"the call to `{call.name}` was not approved", hint="only True from `approve` lets it run"
             )
+            self._stopped = True
             return
         check_cancelled()
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
         frame = self._caller.in_tool(frames.current.get().parent)
         call.result = await frame.call(io, function, *checked.args, **checked.kwargs)
+
+
+def _mean_the_same(tool: Tool, first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two calls' arguments are equal, once the defaults are filled in."""
+    fields = tool.parameters.get("properties")
+    listed = fields.items() if isinstance(fields, dict) else ()
+    defaults = {name: field["default"] for name, field in listed if isinstance(field, dict) and "default" in field}
+    with contextlib.suppress(TypeError, ValueError):  # It has no signature.
+        parameters = inspect.signature(tool.execute).parameters.values()
+        defaults |= {each.name: each.default for each in parameters if each.default is not each.empty}
+    return defaults | first == defaults | second
 
 
 def _snapshot(value: Any) -> Any:

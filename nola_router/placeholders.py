@@ -11,7 +11,7 @@ from typing import Any
 from nola_core.schema.mending import Place
 from nola_core.schema.references import target
 
-_BRACKETED = re.compile(r"<+[^\W\d][\w .'-]*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
+_BRACKETED = re.compile(r"<+[^\W\d](?:[\w .'()-]|[,:] )*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
 _FILLER_WORD = re.compile(
     r"unknown|undefined|unspecified|null|none|n/a|tbd|todo|placeholder|string|not (provided|specified|given)"
     r"|x{3,}|[?.…]+|(your|insert|enter)_\w+|\w+_here"

@@ -22,6 +22,19 @@ def attempt(request):
     return run
 
 
+@pytest.fixture(params=["needle", "fallback"])
+def one_turn(request):
+    def run(tool, *calls, **options):
+        calls = [("act", args) for args in calls]
+        if request.param == "needle":
+            options["filler"] = lambda *_: needle_reply(*calls)
+        else:
+            options["fallback_model"] = mock_provider([tool_calls(*calls)])
+        return handle_nl_query("do the thing", [{"act": tool}], **options)
+
+    return run
+
+
 def ran(result):
     return any(call.ran for call in result.calls)
 
@@ -33,6 +46,7 @@ def by_id(order_id: str, note: str = "") -> None: ...
     "value",
     [
         *("", " \n", "<order_id>", "<Order ID>", "<<id>>", "{order_id}", "{{ id }}", "${ID}", "[ORDER_ID]", "order_id"),
+        *("<order_id: str>", "<last order, from list_orders>", "<order id (required)>"),
         *("unknown", "N/A", "TBD", "null", "...", "?", "XXXX", "your_order_id", "id_here"),
         None,
         5,
@@ -51,7 +65,7 @@ def test_other_bad_arguments(attempt, args):
 
 
 @pytest.mark.parametrize(
-    "value", ["0", "A-1", "a < b > c", "<b>hi</b>", "<ada@example.com>", "[1, 2]", '{"a": 1}', "X"]
+    "value", ["0", "A-1", "a < b > c", "<b>hi</b>", "<ada@example.com>", "<urn:isbn:1>", "[1, 2]", '{"a": 1}', "X"]
 )
 def test_a_real_value_runs(attempt, value):
     assert ran(attempt(by_id, {"order_id": value, "note": ""}))
@@ -99,6 +113,21 @@ def test_approve_guards_both_stages(attempt):
     assert not ran(attempt(by_id, {"order_id": "1"}, approve=lambda name, args: 1))
     assert not ran(attempt(by_id, {"order_id": "1"}, execute=False))
     assert ran(attempt(by_id, {"order_id": "1"}, approve=lambda *call: call == ("act", {"order_id": "1"})))
+
+
+def test_nothing_runs_after_a_call_that_was_refused(one_turn):
+    calls = ({"order_id": number} for number in "123")
+    result = one_turn(by_id, *calls, approve=lambda name, args: args["order_id"] != "2")
+    assert [call.ran for call in result.calls] == [True, False, False]
+    assert [call.error.code for call in result.calls[1:]] == ["NOLA3031", "NOLA3038"]
+
+
+@pytest.mark.parametrize(
+    "tool", [by_id, Tool("act", "", {"properties": {"order_id": {}, "note": {"default": ""}}}, dict)]
+)
+def test_a_call_that_spells_a_default_out_is_the_same_call(one_turn, tool):
+    result = one_turn(tool, {"order_id": "1"}, {"order_id": "1", "note": ""}, {"order_id": "1", "note": "rush"})
+    assert [call.args.get("note") for call in result.calls if call.ran] == [None, "rush"]
 
 
 @pytest.mark.parametrize("by_needle", [False, True])
