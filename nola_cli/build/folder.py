@@ -34,6 +34,7 @@ def write(out: Path, items: dict[str, Item], *, drop_stale: bool = True) -> None
 def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
     known = _read_manifest(out)
     stale = [name for name in known if name not in items and drop_stale]
+    stale = [name for name in stale if _is_direct(out, name) and _hash_of(out / name) in known[name]]
     ours = {name: hashes for name, hashes in known.items() if name not in items and not drop_stale}
     pending = []
     for name, item in items.items():
@@ -41,6 +42,8 @@ def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
             message = f"{short_path(out / name)} is a link, or stands behind one, and a build follows none"
             raise NolaError("NOLA3036", message, hint="remove the link, or name another folder with --out")
         old, new, written = _hash_of(out / name), hashlib.sha256(item.read()).hexdigest(), known.get(name, [])
+        if old == "" and _goes_with(out / name, [out / each for each in stale]):
+            old = None
         if old == new and not written:
             continue
         if old is None or old in written or old == new:
@@ -57,8 +60,7 @@ def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
     if pending:
         _write_manifest(out, {name: sorted({*known.get(name, []), *ours.get(name, [])}) for name in known | ours})
     for name in stale:
-        if _is_direct(out, name) and _hash_of(out / name) in known[name]:
-            _delete(out, name)
+        _delete(out, name)
     for name in pending:
         _put(out / name, items[name])
     for name in ours.keys() & items.keys() - set(pending):
@@ -93,6 +95,11 @@ def _hash_of(path: Path) -> str | None:
         return "" if os.path.lexists(path) else None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _goes_with(folder: Path, files: list[Path]) -> bool:
+    """Whether deleting these files takes the folder away too."""
+    return {folder, *folder.rglob("*")} <= {path for file in files for path in (file, *file.parents)}
 
 
 def _delete(out: Path, name: str) -> None:

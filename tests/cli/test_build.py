@@ -96,6 +96,21 @@ def test_only_its_own_files_are_replaced_or_deleted(tmp_path):
         (tmp_path / name).unlink()
 
 
+def test_a_folder_may_become_a_file_and_a_file_a_folder(tmp_path):
+    assert nola("build", cwd=write_files(tmp_path, {"a.pyn": ASK, "data/old/d.csv": "1"})).code == 0
+    shutil.rmtree(tmp_path / "data")
+    write_files(tmp_path, {"data": "2", "dist/data/mine.txt": "mine"})
+    before = listing(tmp_path / "dist")
+    assert "was not written by nola build" in nola("build", cwd=tmp_path).err
+    assert listing(tmp_path / "dist") == before
+    (tmp_path / "dist/data/mine.txt").unlink()
+    assert nola("build", cwd=tmp_path).code == 0
+    assert listing(tmp_path / "dist")["data"] == b"2"
+    (tmp_path / "data").unlink()
+    assert nola("build", cwd=write_files(tmp_path, {"data/d.csv": "3"})).code == 0
+    assert listing(tmp_path / "dist")["data/d.csv"] == b"3"
+
+
 @pytest.mark.parametrize("out", [".", "..", "src", "src/a.pyn"])
 def test_the_sources_are_no_place_for_a_build(out, tmp_path):
     before = listing(write_files(tmp_path, {"p/src/a.pyn": ASK, "p/main.py": ""}))
