@@ -31,5 +31,6 @@ def test_the_command_reference_is_the_help(capsys):
     before, heading, reference = page.read_text("utf-8").partition("## Reference\n")
     if os.environ.get("NOLA_TEST_UPDATE"):
         page.write_text(before + heading + expected, encoding="utf-8")
-    # Typer's releases differ in how they write a usage line, so compare the commands and options.
-    assert re.findall(r"### .*|--[\w-]+", reference) == re.findall(r"### .*|--[\w-]+", expected)
+    # Typer's releases differ in how they write usage lines and arguments, so compare the commands and their options.
+    listed = re.compile(r"^### .*|^  (?:-\w, )?--[\w-]+", re.M)
+    assert listed.findall(reference) == listed.findall(expected)

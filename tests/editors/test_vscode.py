@@ -8,13 +8,16 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
+from tests.support.needs import needs
+
 EXTENSION = Path(__file__).parents[2] / "editors" / "vscode"
 NPM = shutil.which("npm")
 
-pytestmark = pytest.mark.skipif(
-    not (shutil.which("node") and NPM and (EXTENSION / "node_modules").is_dir()),
-    reason="needs Node, and `npm install` in editors/vscode",
-)
+
+@pytest.fixture(autouse=True)
+def node():
+    installed = shutil.which("node") and NPM and (EXTENSION / "node_modules").is_dir()
+    needs(installed, "needs Node, and `npm install` in editors/vscode")
 
 
 def npm_run(*args):

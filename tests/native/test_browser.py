@@ -1,15 +1,13 @@
 """Nola under Pyodide, in Node. The cases are in in_browser.pyn, and share one start of the interpreter."""
 
 import json
-import os
 import re
 import shutil
 import time
 from pathlib import Path
 
-import pytest
-
 from tests.support.cli import chat, nola_process, process, write_files
+from tests.support.needs import needs
 from tests.support.server import serve, sse
 
 HERE = Path(__file__).parent
@@ -51,9 +49,9 @@ def vendor(request):
 
 def test_in_the_browser(tmp_path, subtests):
     node = shutil.which("node")
-    if not (node and (HERE / "node_modules" / ".wheels").is_dir()):
-        stop = pytest.fail if os.environ.get("NOLA_TEST_ALL") == "1" else pytest.skip
-        stop("needs Node, and `python tests/native/setup_pyodide.py`")
+    needs(
+        node and (HERE / "node_modules" / ".wheels").is_dir(), "needs Node, and `python tests/native/setup_pyodide.py`"
+    )
     transport = re.search(r"(?s)# fetch_transport\.py\n.*?(?=```)", DOCS)[0]
     write_files(tmp_path, {"in_browser.pyn": CASES, "recorder.pyn": RECORDER, "fetch_transport.py": transport})
     assert nola_process("run", "recorder.pyn", cwd=tmp_path).err == ""

@@ -14,6 +14,7 @@ from nola_providers import mock_provider, tool_calls
 from nola_router import Router
 from nola_router.playground import app
 from tests.support.cli import NOLA, environment, write_files
+from tests.support.needs import needs
 
 QUERY = {"query": "cancel repair 311"}
 MARKUP = '<img src=x onerror="window.hit=1"><b>bold</b></script>'
@@ -159,15 +160,14 @@ def test_the_server_lets_in_only_the_token_holder_on_its_own_host(address):
         assert client.post(f"{base}query", json=QUERY, headers=holder).json()["calls"][0]["ran"]
 
 
-@pytest.mark.skipif(
-    not (CHROMIUM := shutil.which("chromium") or shutil.which("chromium-browser")), reason="no Chromium"
-)
 def test_the_page_in_chromium(address):
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    needs(chromium, "needs Chromium")
     from playwright.sync_api import expect, sync_playwright
 
     quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*quiet, "--no-proxy-server"])
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--no-proxy-server"])
         page, faults = browser.new_page(), []
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error))
