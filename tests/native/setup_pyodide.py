@@ -19,5 +19,5 @@ if __name__ == "__main__":
     npm = shutil.which("npm") or sys.exit("The browser tests need Node, and npm is not on the PATH.")
     subprocess.run([npm, "install", "--no-audit", "--no-fund", "--no-package-lock"], cwd=HERE, check=True)
     shutil.rmtree(WHEELS, ignore_errors=True)
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts"]
     subprocess.run([*pip, "--target", str(WHEELS), *TARGET, *PACKAGES], check=True)
