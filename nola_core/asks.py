@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from nola_core.drivers import IO
 from nola_core.engine import Inquiry
-from nola_core.errors import NolaError, user_place
+from nola_core.errors import NolaError, placed, user_place
 from nola_core.frames import Frame
 from nola_core.intent import Intent, T_co
 from nola_core.prompt import Part, Prompt
@@ -51,11 +51,10 @@ class Question(Intent[T_co]):
             inquiry = Inquiry(f"{self._path or 'nola'}:{self._line}", self._title(), frame, io)
             attempt = self._prepare(inquiry, frame)
             inquiry.start()
-            plain = frame.history is None and not self._options
-            value = await (attempt(frame) if plain else self._attempts(attempt, frame))
+            value = await self._attempts(attempt, frame)
         except BaseException as error:
-            if isinstance(error, NolaError) and not error.diagnostic.path:
-                error.diagnostic = error.diagnostic._replace(path=self._path, line=self._line)
+            if isinstance(error, NolaError):
+                placed(error, self._path, self._line)
             if inquiry is not None:
                 inquiry.end(time.perf_counter() - started, None, error)
             raise

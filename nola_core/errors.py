@@ -142,12 +142,16 @@ def user_place(frame: FrameType | None) -> tuple[str, int]:
     return "", 0
 
 
-def at_caller(error: NolaError) -> NolaError:
-    """Give an error that has no place yet that of the user's code which called Nola."""
+def placed(error: NolaError, path: str, line: int) -> NolaError:
+    """Give an error this place, unless it has one."""
     if not error.diagnostic.path:
-        path, line = user_place(sys._getframe(1))
         error.diagnostic = error.diagnostic._replace(path=path, line=line)
     return error
+
+
+def at_caller(error: NolaError) -> NolaError:
+    """Give an error that has no place yet that of the user's code which called Nola."""
+    return placed(error, *user_place(sys._getframe(1)))
 
 
 def hide_our_frames(error: BaseException) -> None:
