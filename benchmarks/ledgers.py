@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nola_core import Model, NolaError, Reply, Request, ask, configure
-from nola_core.messages import UserMessage
+from nola_core.values.messages import UserMessage
 from nola_providers import cached, replay
 
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from nola_core import Tool, ask, jsontext, using
-from nola_core.model import Exchange
+from nola_core.models.protocol import Exchange
 from tests.support import fakes
 
 FORMATS = [fakes.FakeChat, fakes.FakeResponses, fakes.FakeMessages, fakes.FakeGemini]

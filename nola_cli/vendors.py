@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from nola_core.errors import NolaError
 
 if TYPE_CHECKING:
-    from nola_core.model import Model
+    from nola_core.models.protocol import Model
 
 SUGGESTED = {
     "openai": "gpt-6.2-sol",

@@ -9,39 +9,39 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from nola_core import otel as otel
-    from nola_core.asks import ask as ask
-    from nola_core.batch import gather as gather
-    from nola_core.calls import call as call
-    from nola_core.calls import slot as slot
-    from nola_core.config import Config as Config
-    from nola_core.config import configure as configure
-    from nola_core.config import define_config as define_config
-    from nola_core.config import using as using
-    from nola_core.conversation import Conversation as Conversation
-    from nola_core.decisions import Choice as Choice
-    from nola_core.decisions import Prob as Prob
-    from nola_core.decisions import Scale as Scale
+    from nola_core.batches.gather import gather as gather
+    from nola_core.config.settings import Config as Config
+    from nola_core.config.settings import configure as configure
+    from nola_core.config.settings import define_config as define_config
+    from nola_core.config.settings import using as using
+    from nola_core.engine.prompt import splice as splice
+    from nola_core.engine.scopes import context as context
     from nola_core.errors import NolaError as NolaError
     from nola_core.errors import ProviderError as ProviderError
     from nola_core.errors import Retry as Retry
-    from nola_core.hook import install as install
-    from nola_core.intent import Intent as Intent
-    from nola_core.invocations import Context as Context
-    from nola_core.invocations import infer as infer
-    from nola_core.media import File as File
-    from nola_core.media import Image as Image
-    from nola_core.messages import ToolCall as ToolCall
-    from nola_core.model import Model as Model
-    from nola_core.model import Reply as Reply
-    from nola_core.model import Request as Request
-    from nola_core.model import Usage as Usage
+    from nola_core.import_hook import install as install
+    from nola_core.intents.asks import ask as ask
+    from nola_core.intents.base import Intent as Intent
+    from nola_core.intents.calls import call as call
+    from nola_core.intents.calls import slot as slot
+    from nola_core.intents.infer import Context as Context
+    from nola_core.intents.infer import infer as infer
+    from nola_core.models.protocol import Model as Model
+    from nola_core.models.protocol import Reply as Reply
+    from nola_core.models.protocol import Request as Request
+    from nola_core.models.protocol import Usage as Usage
     from nola_core.notebook import load_ipython_extension as load_ipython_extension
-    from nola_core.prompt import splice as splice
-    from nola_core.receipts import Event as Event
-    from nola_core.receipts import Receipt as Receipt
-    from nola_core.schema.groups import members as members
+    from nola_core.observe.receipts import Event as Event
+    from nola_core.observe.receipts import Receipt as Receipt
+    from nola_core.schema.tool_lists import members as members
     from nola_core.schema.tools import Tool as Tool
-    from nola_core.scopes import context as context
+    from nola_core.values.conversation import Conversation as Conversation
+    from nola_core.values.decisions import Choice as Choice
+    from nola_core.values.decisions import Prob as Prob
+    from nola_core.values.decisions import Scale as Scale
+    from nola_core.values.media import File as File
+    from nola_core.values.media import Image as Image
+    from nola_core.values.messages import ToolCall as ToolCall
 
 
 def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callable[[str], object]":
@@ -69,25 +69,25 @@ if not TYPE_CHECKING:
     __getattr__ = lazy_exports(
         globals(),
         {
-            "asks": "ask",
-            "batch": "gather",
-            "calls": "call slot",
-            "config": "Config configure define_config using",
-            "conversation": "Conversation",
-            "decisions": "Choice Prob Scale",
+            "intents.asks": "ask",
+            "batches.gather": "gather",
+            "intents.calls": "call slot",
+            "config.settings": "Config configure define_config using",
+            "values.conversation": "Conversation",
+            "values.decisions": "Choice Prob Scale",
             "errors": "NolaError ProviderError Retry",
-            "hook": "install",
-            "intent": "Intent",
-            "invocations": "Context infer",
-            "media": "File Image",
-            "messages": "ToolCall",
-            "model": "Model Reply Request Usage",
+            "import_hook": "install",
+            "intents.base": "Intent",
+            "intents.infer": "Context infer",
+            "values.media": "File Image",
+            "values.messages": "ToolCall",
+            "models.protocol": "Model Reply Request Usage",
             "notebook": "load_ipython_extension",
             "otel": "",
-            "prompt": "splice",
-            "receipts": "Event Receipt",
-            "schema.groups": "members",
+            "engine.prompt": "splice",
+            "observe.receipts": "Event Receipt",
+            "schema.tool_lists": "members",
             "schema.tools": "Tool",
-            "scopes": "context",
+            "engine.scopes": "context",
         },
     )

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from nola_core.diagnostic import Diagnostic
 
 if TYPE_CHECKING:
-    from nola_core.receipts import Receipt
+    from nola_core.observe.receipts import Receipt
 
 _OURS = ("nola_core.", "nola_providers.", "nola_router.")
 _NOT_THE_USER = frozenset({"nola_cli", "asyncio", "concurrent", "threading"})
@@ -52,7 +52,7 @@ class NolaError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         state = {**self.__dict__, "args": self.args}
         if self.receipt is not None:
-            from nola_core.parcels import picklable
+            from nola_core.batches.pickling import picklable
 
             state["receipt"] = picklable(self.receipt)
         return Exception.__new__, (type(self), *self.args), state

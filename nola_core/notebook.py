@@ -13,12 +13,12 @@ import re
 import textwrap
 from typing import Any, NamedTuple
 
-from nola_core import scopes
 from nola_core.compiler import inspection
 from nola_core.compiler.pipeline import Lowered, lower, parse
 from nola_core.compiler.scanner.statements import Scanner
 from nola_core.compiler.scanner.tokens import Place, Run, Token, TooDeep
-from nola_core.hook import install
+from nola_core.engine import scopes
+from nola_core.import_hook import install
 
 # `!ls`, `%time f()`, `?f`, `files = !ls` and `f?`, with the lines that a backslash adds.
 _ESCAPED = re.compile(r"(?:[!%?/,]|[^\n=`#'\"]+=[ \t]*[!%])(?:\\\n|[^\n])*|[\w.*\[\]-]+\?\??[ \t]*$", re.M)

@@ -18,12 +18,12 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from nola_core.errors import NolaError, missing_extra
-from nola_core.hiding import clean, without_secrets
-from nola_core.messages import AssistantMessage, Message, ToolMessage
-from nola_core.model import Reply, Request, Usage
+from nola_core.models.protocol import Reply, Request, Usage
+from nola_core.observe.receipts import Event, Observer
 from nola_core.preview import preview
-from nola_core.receipts import Event, Observer
-from nola_core.schema.data import show
+from nola_core.redaction import clean, without_secrets
+from nola_core.schema.serialize import show
+from nola_core.values.messages import AssistantMessage, Message, ToolMessage
 
 try:
     from opentelemetry import context, metrics, trace

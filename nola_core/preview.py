@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any
 
-from nola_core.hiding import HIDDEN, MARGIN, clean, is_secret_field
+from nola_core.redaction import HIDDEN, MARGIN, clean, is_secret_field
 
 _MAX_DEPTH = 20
 _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
@@ -65,7 +65,7 @@ def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
         yield brackets[1]
     elif issubclass(kind, int | float) or kind.__module__.partition(".")[0] in _WRITTEN_AS_STR:
         yield str(value)
-    elif kind.__module__ in ("nola_core.media", "nola_core.decisions"):
+    elif kind.__module__ in ("nola_core.values.media", "nola_core.values.decisions"):
         yield repr(value)
     else:
         yield f"<{kind.__name__}>"

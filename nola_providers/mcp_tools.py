@@ -20,10 +20,10 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
 from typing import IO, Any
 
-from nola_core.config import is_offline
+from nola_core.config.settings import is_offline
 from nola_core.errors import NolaError, Retry, missing_extra
-from nola_core.media import File, Image
 from nola_core.schema.tools import Tool
+from nola_core.values.media import File, Image
 from nola_providers.http.address import parse
 
 _INVALID_PARAMS = -32602

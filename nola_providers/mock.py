@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
-from nola_core.messages import ToolCall
-from nola_core.model import Provider, Reply, Request, Usage, call_in_time
-from nola_core.schema.data import plain
+from nola_core.models.protocol import Provider, Reply, Request, Usage, call_in_time
+from nola_core.schema.serialize import plain
+from nola_core.values.messages import ToolCall
 
 
 class Mock(Provider):

@@ -8,9 +8,9 @@ import threading
 import time
 from typing import Any
 
-from nola_core import threads
-from nola_core.drivers import IO
-from nola_core.model import Model, Reply, Request, respond
+from nola_core.concurrency import threads
+from nola_core.concurrency.io import IO
+from nola_core.models.protocol import Model, Reply, Request, respond
 from nola_providers.retry import PACERS
 from nola_providers.wrapping import Wrapper, require_number
 

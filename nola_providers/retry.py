@@ -10,9 +10,9 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import ProviderError
-from nola_core.model import Model, Reply, Request, respond
+from nola_core.models.protocol import Model, Reply, Request, respond
 from nola_providers.wrapping import Wrapper, misuse, require_number
 
 T = TypeVar("T")

@@ -13,9 +13,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError, ProviderError
-from nola_core.model import Model, Provider, Reply, Request, objection, respond
+from nola_core.models.protocol import Model, Provider, Reply, Request, objection, respond
 from nola_providers.wrapping import identity, misuse, require_model
 
 _NEVER = float("inf")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from nola_core.config import is_model
+from nola_core.config.settings import is_model
 from nola_core.errors import Misuse, NolaError
-from nola_core.model import Model, Provider, Request, objection
+from nola_core.models.protocol import Model, Provider, Request, objection
 
 
 class Wrapper(Provider):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from nola_core import NolaError, Tool
-from nola_core.schema.groups import by_name, members, offer
+from nola_core.schema.tool_lists import by_name, members, offer
 
 
 def with_companion(tool: Callable[..., Any] | Tool, companion: Callable[..., Any] | Tool | str) -> Tool:

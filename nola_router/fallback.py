@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from nola_core import Model, NolaError, Tool, ask
-from nola_core.drivers import IO, Resolvable
+from nola_core.concurrency.io import IO, Resolvable
+from nola_core.engine.tool_calls import Finish
 from nola_core.schema.tools import Arguments
-from nola_core.toolloop import Finish
 from nola_router.gate import Checked, Gate
 from nola_router.results import RouteResult, describe
 
@@ -79,7 +79,7 @@ class _Run(Resolvable):
         self._checked, self._fallback = checked, fallback
 
     def __await__(self) -> Any:
-        from nola_core.loops import AWAITED
+        from nola_core.concurrency.asyncio_io import AWAITED
 
         return self.resolve(AWAITED).__await__()
 

@@ -13,9 +13,10 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from nola_core import NolaError, Tool, frames
-from nola_core.approvals import Approval, approved
-from nola_core.drivers import IO, check_cancelled
+from nola_core import NolaError, Tool
+from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.engine import run_context
+from nola_core.engine.approvals import Approval, approved
 from nola_core.schema.problems import Invalid
 from nola_router.placeholders import placeholders
 from nola_router.results import RoutedCall, RouteResult
@@ -38,7 +39,7 @@ class Gate:
 
     def __init__(self, result: RouteResult, execute: bool, approve: Approve | None) -> None:
         self._result, self._execute = result, execute
-        self._caller = frames.current.get()
+        self._caller = run_context.current.get()
         self._approvers = self._caller.under({} if approve is None else {"approvals": [Approval(approve, None)]})
         self._stopped = False
 
@@ -84,7 +85,7 @@ class Gate:
         check_cancelled()
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
-        frame = self._caller.in_tool(frames.current.get().parent)
+        frame = self._caller.in_tool(run_context.current.get().parent)
         call.result = await frame.call(io, function, *checked.args, **checked.kwargs)
 
 

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from nola_core import Model
-from nola_core.config import active_or_none
+from nola_core.config.settings import active_or_none
 
 _KEY = "AI_GATEWAY_API_KEY"
 _GATEWAY = "https://ai-gateway.vercel.sh"

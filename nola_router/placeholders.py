@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nola_core.schema.mending import Place
+from nola_core.schema.normalize import Place
 from nola_core.schema.references import target
 
 _BRACKETED = re.compile(r"<+[^\W\d](?:[\w .'()-]|[,:] )*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")

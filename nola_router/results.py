@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from nola_core import NolaError, Tool
-from nola_core.schema.data import plain
+from nola_core.schema.serialize import plain
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict, Unpack
 
-from nola_core import Model, NolaError, frames
-from nola_core.config import is_count, is_model
-from nola_core.drivers import BLOCKING, IO, drive
+from nola_core import Model, NolaError
+from nola_core.concurrency.io import BLOCKING, IO, drive
+from nola_core.config.settings import is_count, is_model
+from nola_core.engine import run_context
 from nola_router.catalogue import catalogue
 from nola_router.fallback import Fallback
 from nola_router.gate import Approve, Gate
@@ -123,18 +124,18 @@ async def handle_nl_query_async(query: str, tools: Any, **options: Unpack[Option
 @contextmanager
 def _own_frame() -> Iterator[None]:
     """The router's asks keep a caller's budgets and settings, but not its context. The gate asks its approvals."""
-    caller = frames.current.get()
-    token = frames.current.set(
+    caller = run_context.current.get()
+    token = run_context.current.set(
         caller._replace(scopes=(), history=None, listener=None, approvals=(), parallel_tools=False)
     )
     try:
         yield
     finally:
-        frames.current.reset(token)
+        run_context.current.reset(token)
 
 
 def _awaited() -> IO:
-    from nola_core.loops import AWAITED
+    from nola_core.concurrency.asyncio_io import AWAITED
 
     return AWAITED
 

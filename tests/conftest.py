@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from nola_core import config, discovery
+from nola_core.config import discovery, settings
 
 # Nothing of the developer's own may reach a test: no key, no endpoint and no switch.
 _FOREIGN = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "TYPESAFE_", "AI_GATEWAY_", "NEEDLE3_", "NOLA_")
@@ -23,7 +23,7 @@ def clean_slate(tmp_path_factory):
             del os.environ[name]
     os.environ.update(NOLA_EMBED="0", NOLA_NEEDLE="0")
     discovery.search_from(tmp_path_factory.getbasetemp())
-    config.reset()
+    settings.reset()
     yield
     os.environ.clear()
     os.environ.update(saved)

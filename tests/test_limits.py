@@ -9,15 +9,16 @@ from typing import Any, Literal
 import httpx
 import pytest
 
-from nola_core import Choice, Conversation, File, Image, NolaError, Scale, ask, engine, using
+from nola_core import Choice, Conversation, File, Image, NolaError, Scale, ask, using
 from nola_core.compiler import compile_source, sources
 from nola_core.compiler.importer import PynLoader
 from nola_core.compiler.scanner import tokens
-from nola_core.schema import data, mending
+from nola_core.engine import loop
+from nola_core.schema import normalize, serialize
 from nola_providers import mock_provider, openai, raw_text, record, replay, tool_calls, typesafe
+from nola_providers.formats import systemone
 from nola_providers.http import faults
 from nola_providers.ledger import reading
-from nola_providers.vendors import systemone
 from nola_router import Router, router
 from tests.support.cli import process
 
@@ -85,19 +86,19 @@ LIMITS = {
         lambda: compile_source("`${" * 3_000_000),
     ),
     "The text of a value": (
-        f"{data.MAX_CHARACTERS:,} characters",
-        lambda: send("x" * (data.MAX_CHARACTERS + 1)),
+        f"{serialize.MAX_CHARACTERS:,} characters",
+        lambda: send("x" * (serialize.MAX_CHARACTERS + 1)),
         lambda: send(["x" * 10**6] * 10**6),
         lambda: send([10**3999] * 10**6),
         lambda: send(nested(180, [0] * 4_000_000)),
     ),
     "The items in a value": (
-        f"{data.MAX_ITEMS:,}",
-        lambda: send([0] * (data.MAX_ITEMS + 1)),
+        f"{serialize.MAX_ITEMS:,}",
+        lambda: send([0] * (serialize.MAX_ITEMS + 1)),
         lambda: send(range(10**30)),
     ),
-    "Nesting in a value": (f"{data.MAX_DEPTH} levels", lambda: send(nested(data.MAX_DEPTH + 1))),
-    "A whole number in a value": (f"{data._MAX_BITS * 0.3 // 1000 * 1000:,.0f} digits", lambda: send(1 << 10**8)),
+    "Nesting in a value": (f"{serialize.MAX_DEPTH} levels", lambda: send(nested(serialize.MAX_DEPTH + 1))),
+    "A whole number in a value": (f"{serialize._MAX_BITS * 0.3 // 1000 * 1000:,.0f} digits", lambda: send(1 << 10**8)),
     "A tool's result": ("as for a value", lambda: call(1, ["x" * 10**6] * 10**6), lambda: call(1, nested(5000))),
     "An `Image`": (f"{Image.max_bytes >> 20} MiB", lambda: send(Image(huge_file("big.png")))),
     "A `File`": (f"{File.max_bytes >> 20} MiB", lambda: send(File(huge_file("big.txt")))),
@@ -108,11 +109,11 @@ LIMITS = {
     ),
     "A whole stream": (f"{faults.MAX_STREAM >> 20} MiB", lambda: endless(b":" * 2**20 + b"\n", streamed=True)),
     "Nesting in an answer": (
-        f"{mending.MAX_DEPTH} levels",
+        f"{normalize.MAX_DEPTH} levels",
         lambda: answer("[" * 201 + "1" + "]" * 201),
         lambda: answer("[" * 200_000 + "]" * 200_000),
     ),
-    "Tool calls in one turn": (f"{engine.MAX_CALLS_IN_A_TURN:,}", lambda: call(engine.MAX_CALLS_IN_A_TURN + 1)),
+    "Tool calls in one turn": (f"{loop.MAX_CALLS_IN_A_TURN:,}", lambda: call(loop.MAX_CALLS_IN_A_TURN + 1)),
     "The options of a choice": (
         str(systemone._MOST["choice"][0]),
         lambda: decide(Choice.of(dict.fromkeys(map(str, range(256))))),
@@ -162,13 +163,13 @@ def test_input_at_a_limit_is_taken(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert compile_source("x = " + "(" * 199 + "`a`" + ")" * 199)
     assert answer("[" * 200 + "1" + "]" * 200) == nested(200)
-    assert send(10**3999) == call(engine.MAX_CALLS_IN_A_TURN) == "ok"
+    assert send(10**3999) == call(loop.MAX_CALLS_IN_A_TURN) == "ok"
     with pytest.raises(NolaError, match="NOLA3008"):
         replay_nested(reading.MAX_DEPTH)
 
 
 def test_the_deepest_value_can_be_saved_and_replayed(tmp_path):
-    chat, intent = Conversation(), ask("go", {"value": nested(data.MAX_DEPTH)})
+    chat, intent = Conversation(), ask("go", {"value": nested(serialize.MAX_DEPTH)})
     run(record(mock_provider(["ok"]), tmp_path / "ledger"), intent.with_conversation(chat))
     assert Conversation.model_validate_json(chat.model_dump_json()) == chat
     assert run(replay(tmp_path / "ledger", volatile=["a"]), intent) == "ok"

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from nola_core import NolaError, config, discovery, using
+from nola_core import NolaError, using
 from nola_core.compiler.importer import PynLoader
+from nola_core.config import discovery, settings
 from nola_core.runs import new_run
 from nola_providers import mock_provider, record, replay, tool_calls
 from tests.support.cli import nola, nola_process, process, write_files
@@ -101,7 +102,7 @@ def result_of(folder):
 
 def run(folder):
     discovery.search_from(folder)
-    config.reset()
+    settings.reset()
     return result_of(folder)
 
 
@@ -121,7 +122,7 @@ def save(path, form):
 
 
 def route(project, name):
-    config.reset()
+    settings.reset()
     return nola("route", "find order 3", "--tools", name, "--json", cwd=project / "route")
 
 

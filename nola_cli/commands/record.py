@@ -9,7 +9,8 @@ from nola_cli.output import count, print_error, short_path
 from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
 from nola_cli.running import entry_of, run
 from nola_cli.running.options import Options
-from nola_core import config, runs
+from nola_core import runs
+from nola_core.config import settings
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
 from nola_providers.ledger.reading import read
@@ -42,7 +43,7 @@ def _summarize(since: str, pid: int) -> None:
     if not LEDGERS:
         # Perhaps only children asked. If the config is broken, whoever needed it has said so.
         with contextlib.suppress(NolaError):
-            config.active_or_none()
+            settings.active_or_none()
     try:
         lines = _added(since)
     except NolaError as error:

@@ -12,7 +12,8 @@ from nola_cli.parameters import ModelOption
 from nola_cli.route.loading import load_tools
 from nola_cli.route.report import json_report, text_report
 from nola_cli.running import override, project_folder, search_folders
-from nola_core import NolaError, discovery
+from nola_core import NolaError
+from nola_core.config import discovery
 from nola_core.diagnostic import printable
 
 if TYPE_CHECKING:

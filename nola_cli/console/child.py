@@ -14,8 +14,8 @@ import sys
 import time
 from collections.abc import Iterator
 
-from nola_core import trace
 from nola_core.errors import NolaError
+from nola_core.observe import trace
 
 _BATCH = 1 << 18  # More than a pipe or a terminal holds.
 

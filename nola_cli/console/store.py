@@ -13,8 +13,9 @@ from typing import Any
 from nola_cli import state
 from nola_cli.files import file_error
 from nola_cli.project import root_of
-from nola_core import runs, trace
+from nola_core import runs
 from nola_core.errors import NolaError
+from nola_core.observe import trace
 
 Record = dict[str, Any]
 KEPT_RUNS = 10

@@ -11,7 +11,7 @@ from nola_cli.console import child
 from nola_cli.console.store import Trace
 from nola_cli.processes import kill_group, signal_group
 from nola_core.errors import NolaError
-from nola_core.trace import FOLDER_VARIABLE, MARK, UNMARKED
+from nola_core.observe.trace import FOLDER_VARIABLE, MARK, UNMARKED
 
 _TICK = 0.08
 _GRACE_SECONDS = 0.7

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 from nola_cli.fmt.parts import Part, landmarks, reindent, take_apart
 from nola_cli.fmt.ruff import Style
-from nola_core.compiler.carrier import unused_letters
+from nola_core.compiler.line_twin import unused_letters
 from nola_core.compiler.nodes import Binding, Call, Infer, Node, Parameter, Phrase, Span, Text
 from nola_core.compiler.scanner import scan
 

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterable
 from inspect import cleandoc
 
-from nola_core.compiler.carrier import unused_letters
+from nola_core.compiler.line_twin import unused_letters
 from nola_core.compiler.positions import Lines
 
 

@@ -48,15 +48,15 @@ def _find_config_from(node: pytest.Item | pytest.Collector) -> None:
     if stash.get(_FOLDER, None) == folder:
         return
     stash[_FOLDER] = folder
-    in_use = _CONFIG in stash or "nola_core.discovery" in sys.modules
+    in_use = _CONFIG in stash or "nola_core.config.discovery" in sys.modules
     if not in_use and not any((above / "nola.config.py").exists() for above in node.path.parents):
         return
-    from nola_core import config, discovery
+    from nola_core.config import discovery, settings
 
     discovery.search_from(folder, node.config.invocation_params.dir)
     found = discovery.find_config()
     if stash.get(_CONFIG, None) != found:
-        config.forget_file()
+        settings.forget_file()
     stash[_CONFIG] = found
 
 

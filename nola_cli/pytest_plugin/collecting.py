@@ -20,7 +20,7 @@ from _pytest.pathlib import fnmatch_ex
 from nola_core.compiler.importer import PynLoader
 from nola_core.compiler.pipeline import parse
 from nola_core.compiler.sources import decode_source
-from nola_core.hook import install
+from nola_core.import_hook import install
 
 
 def collect(path: Path, parent: pytest.Collector) -> pytest.Module | None:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import pytest
 
-from nola_core.config import Config, active, active_or_none, using
+from nola_core.config.settings import Config, active, active_or_none, using
 from nola_core.errors import NolaError
-from nola_core.model import Model
-from nola_core.receipts import Receipt
+from nola_core.models.protocol import Model
+from nola_core.observe.receipts import Receipt
 from nola_providers.ledger.recording import Recorder, record
 from nola_providers.ledger.replaying import Replay
 

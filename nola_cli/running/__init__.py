@@ -8,7 +8,8 @@ from typing import Any
 from nola_cli.running.entry import ENTRY_VARIABLE, become, find_entry, find_module, prepare, run_module
 from nola_cli.running.options import Options
 from nola_cli.running.override import DRY_RUN, project_config, use_model
-from nola_core import discovery, install, runs
+from nola_core import install, runs
+from nola_core.config import discovery
 
 
 def entry_of(options: Options) -> Path:

@@ -5,10 +5,10 @@ import multiprocessing
 import threading
 
 from nola_cli.output import note, paint
+from nola_core.concurrency.io import IO
 from nola_core.diagnostic import printable
-from nola_core.drivers import IO
 from nola_core.errors import NolaError
-from nola_core.model import Provider, Reply, Request
+from nola_core.models.protocol import Provider, Reply, Request
 
 _first_request = threading.Lock()
 """Taken by the first request and never given back."""

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from nola_cli.running.override import DRY_RUN, MODEL_VARIABLE, project_config
-from nola_core import Config, Model, discovery
+from nola_core import Config, Model
+from nola_core.config import discovery
 
 _path = project_config()
 _project = discovery.load_config(_path) if _path else Config()

@@ -6,7 +6,7 @@ NOLA_CONFIG is pointed at `forced_config.py`, which loads the project's own conf
 import os
 from pathlib import Path
 
-from nola_core import discovery
+from nola_core.config import discovery
 
 MODEL_VARIABLE = "NOLA_FORCED_MODEL"
 DRY_RUN = "dry-run"

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from nola_core.drivers import IO
-from nola_core.model import Model, Reply, Request, respond
+from nola_core.concurrency.io import IO
+from nola_core.models.protocol import Model, Reply, Request, respond
 from nola_providers import cached, record
 from nola_providers.ledger.recording import Recorder
 from nola_providers.ledger.replaying import Replay

@@ -7,7 +7,6 @@ keyword alone, since Python blames a method call on the line where the name ends
 import re
 from collections.abc import Sequence
 
-from nola_core.compiler.naming import name_of
 from nola_core.compiler.nodes import (
     Binding,
     Call,
@@ -24,6 +23,7 @@ from nola_core.compiler.nodes import (
     Value,
 )
 from nola_core.compiler.positions import Segment, unchanged
+from nola_core.compiler.value_names import name_of
 from nola_core.compiler.writer import Writer
 
 _DOTTED = re.compile(r"[^\W\d]\w*+(?:\s*+\.\s*+[^\W\d]\w*+)*")

@@ -62,7 +62,7 @@ def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lo
 
 def carry(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Carrier:
     """Only Nola's own rules are checked here. `lower` also finds Python's syntax errors."""
-    from nola_core.compiler.carrier import CarrierWriter
+    from nola_core.compiler.line_twin import CarrierWriter
 
     unit = _Unit(source, path)
     writer = CarrierWriter(unit.source, unit.scan.nodes)

@@ -10,7 +10,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from nola_core.errors import NolaError
-from nola_core.schema.mending import Place
+from nola_core.schema.normalize import Place
 from nola_core.schema.problems import invalid
 
 

@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from nola_core.schema.attributes import attribute_docs
-from nola_core.schema.data import default_note
+from nola_core.schema.serialize import default_note
 
 Schema = dict[str, Any]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nola_core import jsontext
-from nola_core.schema.mending import Place
+from nola_core.schema.normalize import Place
 from nola_core.schema.problems import Invalid
 
 _SCALAR = r'(?:"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)'

@@ -17,7 +17,7 @@ from nola_core.schema.problems import NotJSON, invalid
 from nola_core.schema.trimming import nodes, trim
 
 if TYPE_CHECKING:
-    from nola_core.schema.mending import Place
+    from nola_core.schema.normalize import Place
 
 _UNPARSED = ("json_invalid", "string_unicode")
 _MOST_PROBLEMS = 50_000  # Pydantic lists all or none, and each takes a kilobyte.
@@ -49,7 +49,7 @@ class Shape:
 
     @cached_property
     def place(self) -> "Place":
-        from nola_core.schema.mending import Place
+        from nola_core.schema.normalize import Place
 
         return Place(self._draft, [self._draft])
 

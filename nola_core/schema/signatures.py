@@ -16,11 +16,11 @@ from weakref import WeakKeyDictionary
 from pydantic.fields import FieldInfo
 
 from nola_core.errors import NolaError
-from nola_core.schema.data import default_note
 from nola_core.schema.describing import Schema
 from nola_core.schema.docstrings import read_docstring
 from nola_core.schema.memo import key_of, remember
 from nola_core.schema.problems import invalid
+from nola_core.schema.serialize import default_note
 from nola_core.schema.shapes import Shape, object_of
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)

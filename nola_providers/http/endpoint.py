@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.config import is_offline
-from nola_core.drivers import IO, check_cancelled
+from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.config.settings import is_offline
 from nola_core.errors import NolaError, ProviderError
-from nola_core.hiding import keys_in_use
-from nola_core.model import Request
+from nola_core.models.protocol import Request
+from nola_core.redaction import keys_in_use
 from nola_providers.http import faults, keys
 from nola_providers.http.address import Address, parse, route_to
 from nola_providers.http.events import EventReader

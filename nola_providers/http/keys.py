@@ -16,7 +16,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
-from nola_core.hiding import HIDDEN
+from nola_core.redaction import HIDDEN
 from nola_providers.http.address import Address, parse
 from nola_providers.wrapping import misuse
 
@@ -83,7 +83,7 @@ def _read(name: str) -> str:
 
 
 def _from_dotenv(name: str) -> bool:
-    from nola_core.discovery import from_dotenv
+    from nola_core.config.discovery import from_dotenv
 
     return from_dotenv(name)
 

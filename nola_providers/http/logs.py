@@ -2,7 +2,7 @@
 
 import logging
 
-from nola_core.hiding import keys_in_use
+from nola_core.redaction import keys_in_use
 from nola_providers.http.keys import scrub
 
 _LOGGERS = ("httpcore.http11", "httpcore.http2", "httpcore.proxy", "httpcore.socks", "pyqwest", "pyqwest.access")

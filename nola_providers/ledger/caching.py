@@ -10,8 +10,8 @@ import os
 import struct
 from typing import BinaryIO
 
-from nola_core.drivers import IO
-from nola_core.model import Exchange, Model, Provider, Reply, Request
+from nola_core.concurrency.io import IO
+from nola_core.models.protocol import Exchange, Model, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.indexing import Index, shared
 from nola_providers.ledger.picking import Pool, Route, Trail, cache_routes, in_turn

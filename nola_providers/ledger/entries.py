@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nola_core import jsontext
-from nola_core.fingerprint import Data, calls_as_data
-from nola_core.messages import AssistantMessage, ToolCall
-from nola_core.model import Reply, Usage
+from nola_core.models.fingerprint import Data, calls_as_data
+from nola_core.models.protocol import Reply, Usage
+from nola_core.values.messages import AssistantMessage, ToolCall
 from nola_providers.ledger.reading import Entry
 
 

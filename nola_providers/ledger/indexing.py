@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from nola_core import threads
+from nola_core.concurrency import threads
 from nola_providers.ledger.reading import Entry, Recording, scan
 
 _OVERLAP = 256

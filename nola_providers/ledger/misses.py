@@ -12,7 +12,7 @@ from typing import Any
 
 from nola_core import jsontext
 from nola_core.errors import NolaError
-from nola_core.fingerprint import Data
+from nola_core.models.fingerprint import Data
 from nola_providers.ledger.entries import steps_of
 from nola_providers.ledger.picking import Mask, Trail
 from nola_providers.ledger.reading import Recording

@@ -11,8 +11,8 @@ from bisect import insort
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from nola_core.fingerprint import Data, digest, first_mark, next_mark, opening, steps
-from nola_core.model import Exchange, Request
+from nola_core.models.fingerprint import Data, digest, first_mark, next_mark, opening, steps
+from nola_core.models.protocol import Exchange, Request
 from nola_providers.ledger.entries import steps_of
 from nola_providers.ledger.reading import Entry, Recording
 

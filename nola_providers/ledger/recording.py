@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 
 from nola_core import jsontext
-from nola_core.discovery import relative_to_config
-from nola_core.drivers import IO
-from nola_core.fingerprint import Data
-from nola_core.messages import AssistantMessage, Message
-from nola_core.model import Model, Outcome, Provider, Reply, Request, respond
+from nola_core.concurrency.io import IO
+from nola_core.config.discovery import relative_to_config
+from nola_core.models.fingerprint import Data
+from nola_core.models.protocol import Model, Outcome, Provider, Reply, Request, respond
 from nola_core.runs import run_id
+from nola_core.values.messages import AssistantMessage, Message
 from nola_providers.ledger.entries import request_after, response_of
 from nola_providers.ledger.picking import Trail
 from nola_providers.ledger.reading import VERSION

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
-from nola_core.fingerprint import first_mark
-from nola_core.model import Exchange, Provider, Reply, Request
+from nola_core.models.fingerprint import first_mark
+from nola_core.models.protocol import Exchange, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.indexing import Index, shared
 from nola_providers.ledger.picking import Mask, Pool, Route, Trail, in_turn, routes_of

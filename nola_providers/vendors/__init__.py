@@ -18,12 +18,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nola_core.errors import NolaError, ProviderError
-from nola_core.model import Provider, Reply, Request
+from nola_core.models.protocol import Provider, Reply, Request
 
 if TYPE_CHECKING:
     from typing import Literal, TypedDict, Unpack
 
-    from nola_core.drivers import IO
+    from nola_core.concurrency.io import IO
     from nola_providers.vendors.connection import Connection
 
     class Access(TypedDict, total=False):
@@ -110,7 +110,7 @@ class Vendor(Provider):
         import json
         import os
 
-        from nola_providers.vendors.profiles import HOSTS
+        from nola_providers.formats.profiles import HOSTS
 
         url = self._options.get("base_url") or os.environ.get(HOSTS[self._vendor].base_url_env, "")
         place = str(url).strip().partition("?")[0].rpartition("@")[2].split("://")[-1]

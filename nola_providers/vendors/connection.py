@@ -8,22 +8,22 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from nola_core import jsontext
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError, ProviderError
-from nola_core.messages import AssistantMessage, Attachment, UserMessage
-from nola_core.model import Reply, Request
-from nola_core.schema.data import MAX_DEPTH
+from nola_core.models.protocol import Reply, Request
+from nola_core.schema.serialize import MAX_DEPTH
+from nola_core.values.messages import AssistantMessage, Attachment, UserMessage
+from nola_providers.formats.codec import Codec, NoAnswer, is_image
+from nola_providers.formats.prewritten import filled
+from nola_providers.formats.profiles import HOSTS, Profile, profile_for
+from nola_providers.formats.toolset import checksum
+from nola_providers.formats.transcript import Encoded
+from nola_providers.formats.turn import Turn
 from nola_providers.http.endpoint import Endpoint
 from nola_providers.retry import retrying
+from nola_providers.schemas.nodes import Json
+from nola_providers.schemas.restore import Unwrapper, restore, unwrap
 from nola_providers.vendors import ACCESS
-from nola_providers.vendors.codec import Codec, NoAnswer, is_image
-from nola_providers.vendors.nodes import Json
-from nola_providers.vendors.prewritten import filled
-from nola_providers.vendors.profiles import HOSTS, Profile, profile_for
-from nola_providers.vendors.restore import Unwrapper, restore, unwrap
-from nola_providers.vendors.toolset import checksum
-from nola_providers.vendors.transcript import Encoded
-from nola_providers.vendors.turn import Turn
 
 _APIS = {"anthropic": "messages", "google": "gemini"}
 _MOST_PAUSES = 8

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
-from nola_core.model import Reply, Request
+from nola_core.models.protocol import Reply, Request
+from nola_providers.formats import systemone
 from nola_providers.retry import retrying
-from nola_providers.vendors import systemone
 from nola_providers.vendors.connection import WRONG_SHAPE, Connection
 
 

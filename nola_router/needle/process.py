@@ -24,7 +24,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, TYPE_CHECKING, Any
 
 from nola_core import NolaError, jsontext
-from nola_core.config import is_offline
+from nola_core.config.settings import is_offline
 from nola_core.errors import missing_extra
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from nola_core import Tool, ToolCall
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_core.schema.problems import Invalid
 from nola_router.gate import Checked, Gate
 from nola_router.needle.process import Needle

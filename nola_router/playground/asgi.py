@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from nola_core import NolaError, jsontext
-from nola_core.loops import AWAITED
+from nola_core.concurrency.asyncio_io import AWAITED
 from nola_router.router import Router
 
 Endpoint = Callable[[Request], Awaitable[Response]]

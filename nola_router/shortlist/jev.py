@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nola_core import Choice, Model, Tool, ask
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 
 MAX_TOOLS = 254
 INSTRUCTIONS = "Choose the tool that does what the user asks for in"

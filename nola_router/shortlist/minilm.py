@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from nola_core.config import is_offline
+from nola_core.config.settings import is_offline
 from nola_router.shortlist.bm25 import Document
 from nola_router.shortlist.words import words
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from nola_core import Model, NolaError, Tool
-from nola_core.drivers import IO
+from nola_core.concurrency.io import IO
 from nola_router.results import Ranked, RouteResult, describe
 from nola_router.shortlist import jev
 from nola_router.shortlist.local import local_ranker

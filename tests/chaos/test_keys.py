@@ -17,7 +17,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import nola_providers
-from nola_core import Conversation, NolaError, ask, discovery, otel, trace, using
+from nola_core import Conversation, NolaError, ask, otel, using
+from nola_core.config import discovery
+from nola_core.observe import trace
 from nola_providers import cached, constant, fallback, record, with_retry
 from tests.chaos.size import FULL, SEED
 from tests.support import fakes

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from nola_cli.running import override
-from nola_core import NolaError, ask, gather, runs, threads, using
+from nola_core import NolaError, ask, gather, runs, using
+from nola_core.concurrency import threads
 from nola_providers import openai
 from tests.support.cli import chat, config, nola_process, write_files
 from tests.support.server import serve

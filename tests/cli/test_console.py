@@ -195,7 +195,7 @@ if sys.argv[1] == "parent":
 def test_lines_come_as_they_happen_and_ctrl_c_leaves_no_child(tmp_path):
     program = """
 import signal, subprocess
-from nola_core.model import Provider
+from nola_core.models.protocol import Provider
 class Stalling(Provider):
     async def respond(self, request, io):
         await request.on_text("The first line.\\nThe sec")

@@ -17,7 +17,7 @@ pyte = pytest.importorskip("pyte")
 PROGRAM = """
 import getpass, os, sys, time
 from nola_core import Reply, ask, configure, gather
-from nola_core.model import Provider
+from nola_core.models.protocol import Provider
 from nola_providers import mock_provider
 
 def pause(name):

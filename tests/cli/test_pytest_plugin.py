@@ -67,6 +67,6 @@ def test_each_folder_has_its_config_and_other_projects_load_no_nola(tmp_path):
         write(tmp_path / "both" / name, files)
     assert "2 passed" in run(tmp_path / "both")
     loaded = "[m for m in sys.modules if m.startswith('nola')]"
-    allowed = {"nola_core", "nola_core.hook", "nola_cli", "nola_cli.pytest_plugin"}
+    allowed = {"nola_core", "nola_core.import_hook", "nola_cli", "nola_cli.pytest_plugin"}
     write(tmp_path / "other", {"test_it.py": f"import sys\ndef test_it(): assert set({loaded}) <= {allowed}"})
     assert "1 passed" in run(tmp_path / "other")

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from nola_core import ask, configure, define_config, discovery, gather, using
+from nola_core import ask, configure, define_config, gather, using
+from nola_core.config import discovery
 from nola_providers import mock_provider
 from tests.support.asking import raises
 

@@ -158,7 +158,7 @@ def test_cancelling_a_sync_function_cancels_the_async_tool_that_it_waits_for():
 
 
 def test_an_async_model_is_cancelled_at_the_default_timeout_too(resolve, monkeypatch):
-    monkeypatch.setattr("nola_core.model.DEFAULT_TIMEOUT", 0.05)
+    monkeypatch.setattr("nola_core.models.protocol.DEFAULT_TIMEOUT", 0.05)
     cancelled = threading.Event()
 
     async def hang(request):

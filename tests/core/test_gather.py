@@ -10,7 +10,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
-from nola_core import ProviderError, Reply, ask, call, configure, discovery, gather, using
+from nola_core import ProviderError, Reply, ask, call, configure, gather, using
+from nola_core.config import discovery
 from nola_providers import cached, mock_provider
 from tests.support.asking import raises, scripted
 from tests.support.cli import config, write_files

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, model_validator
 
 from nola_core import File, Image, NolaError, ask, using
-from nola_core.messages import Attachment
+from nola_core.values.messages import Attachment
 from nola_providers import mock_provider, record, replay
 from tests.support.probes import answer, called, correction, refusal, request
 from tests.support.server import serve

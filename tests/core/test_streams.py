@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from nola_core import ProviderError, Reply, ask, call, gather, infer, slot, using
-from nola_core.model import Provider
+from nola_core.models.protocol import Provider
 from nola_providers import mock_provider, raw_text, tool_calls
 from tests.support.asking import raises, scripted
 

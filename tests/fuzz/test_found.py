@@ -8,7 +8,7 @@ import pytest
 from nola_core import Conversation, NolaError, Tool, ask, using
 from nola_providers import constant, openai, record, replay, typesafe, with_retry
 from nola_providers.ledger.reading import scan
-from nola_providers.vendors.restore import Unwrapper
+from nola_providers.schemas.restore import Unwrapper
 from tests.fuzz.ledgers import SAMPLE
 from tests.support.probes import called
 

@@ -19,8 +19,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from nola_core import threads
-from nola_core.drivers import IO
+from nola_core.concurrency import threads
+from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError, missing_extra
 from nola_providers.http.address import Address, Route
 from nola_providers.http.faults import broken_connection

@@ -11,8 +11,8 @@ from typing import Any
 
 import httpx
 
-from nola_core.drivers import IO, Done, Late
-from nola_core.threads import HAS_THREADS
+from nola_core.concurrency.io import IO, Done, Late
+from nola_core.concurrency.threads import HAS_THREADS
 from nola_providers.http import faults
 from nola_providers.http.address import Address
 from nola_providers.http.senders import time_left
@@ -34,7 +34,7 @@ class CustomSender:
 
     def call(self, target: str, body: bytes, deadline: float, io: IO) -> _Call:
         if io.blocking and not self.is_sync and not HAS_THREADS:
-            from nola_core.loops import cannot_block
+            from nola_core.concurrency.asyncio_io import cannot_block
 
             raise cannot_block()  # before the request goes out, and is paid for
         return _Call(self, target, body, deadline, io)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
-from nola_core import threads
+from nola_core.concurrency import threads
 from nola_providers.http.senders import time_left
 
 T = TypeVar("T")

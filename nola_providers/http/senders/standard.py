@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import httpcore
 
-from nola_core import threads
+from nola_core.concurrency import threads
 from nola_providers.http.address import Route
 from nola_providers.http.senders import CONNECT_TIMEOUT, KEEP_ALIVE, bad_certificates, failure, time_left
 from nola_providers.wrapping import misuse

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from pydantic import SecretStr
 
-from nola_core import discovery
+from nola_core.config import discovery
 from nola_providers import anthropic, constant, fallback, google, openai, with_retry
 from tests.support.chat import Blocking, echo, question, said
 from tests.support.server import Response, serve

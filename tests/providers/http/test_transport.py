@@ -94,7 +94,8 @@ def test_with_no_threads_and_no_ssl(way):
 import sys
 sys.modules["ssl"] = None
 import asyncio, threading, httpx
-from nola_core import ask, configure, threads
+from nola_core import ask, configure
+from nola_core.concurrency import threads
 threads.HAS_THREADS = False
 threading.Thread.start = None
 from nola_core import NolaError

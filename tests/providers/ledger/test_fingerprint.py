@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, create_model
 
 from nola_core import Conversation, Image, Tool, ask, call, slot, using
-from nola_core.fingerprint import fingerprint
+from nola_core.models.fingerprint import fingerprint
 from nola_providers import mock_provider, raw_text, record, replay, tool_calls
 from tests.support.ledgers import lines, loop
 

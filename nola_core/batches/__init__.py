@@ -1,0 +1,1 @@
+"""Running many intents at once, in this process or on an executor."""

@@ -1,0 +1,182 @@
+"""`gather`: one intent for many. The input is read on the caller's thread, only as fast as there is room."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sized
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from nola_core.concurrency.io import IO, Done
+from nola_core.config.settings import is_count
+from nola_core.engine import run_context
+from nola_core.engine.run_context import Frame
+from nola_core.errors import Misuse, ProviderError, coded, hide_our_frames
+from nola_core.intents.base import Intent, require
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from nola_core.intents.streaming import Stream
+
+T = TypeVar("T")
+
+
+class Gather(Intent[list[T]]):
+    def __init__(
+        self, items: Iterable[Any], limit: int, return_exceptions: bool, progress: bool, executor: Executor | None
+    ) -> None:
+        self._items, self._limit, self._executor = items, limit, executor
+        self._return_exceptions, self._progress = return_exceptions, progress
+        self._reads: list[None] = []  # Shared with every copy of this intent.
+
+    def _take_items(self) -> Iterator[Any]:
+        self._reads.append(None)
+        if len(self._reads) > 1 and isinstance(self._items, Iterator):
+            raise Misuse(
+                "NOLA3035",
+                "this gather has already read its iterator, so it cannot run again",
+                hint="give gather a list; to retry, put .with_retry(n) on each intent inside it",
+            )
+        return map(_checked, self._items)
+
+    async def _perform(self, frame: Frame, io: IO) -> list[T]:
+        failure: Exception | None = None
+
+        async def attempt(frame: Frame) -> list[T]:
+            nonlocal failure
+            try:
+                async with contextlib.aclosing(self._results(frame, contextvars.copy_context(), io)) as results:
+                    found = {index: result async for index, result in results}
+            except Exception as error:
+                if failure is not None and isinstance(self._items, Iterator):
+                    raise error from failure  # The retry met a spent iterator. Say why there was one.
+                failure = error
+                raise
+            return [found[index] for index in range(len(found))]
+
+        return await self._attempts(attempt, frame)
+
+    def stream(self) -> Stream[tuple[int, T], list[T]]:  # type: ignore[override]
+        """Get `(index, result)` for each item as it ends. Nothing is kept, so there is no `.result`."""
+        from nola_core.intents.streaming import Stream
+
+        require("retries" not in self._options, "with_retry", "effect on a streamed gather only on the intents inside")
+        frame = run_context.current.get().under(self._options)
+        if "conversation" in self._options:
+            frame = frame._replace(history=self._options["conversation"].messages)
+        return Stream(functools.partial(self._results, frame, contextvars.copy_context()))
+
+    async def _results(
+        self, frame: Frame, context: contextvars.Context, io: IO
+    ) -> AsyncGenerator[tuple[int, Any], None]:
+        items, frame = enumerate(self._take_items()), frame._replace(listener=None)
+        if self._executor is None:
+            outcomes = run_all(items, self._limit, frame, context, io)
+        else:
+            from nola_core.batches.executor import run_on
+
+            outcomes = run_on(self._executor, items, self._limit, self._return_exceptions, frame, context, io)
+        with self._progress_bar(frame) as advance:
+            async with contextlib.aclosing(outcomes):
+                async for done in outcomes:
+                    if stops_all(done.error, self._return_exceptions):
+                        done.result()
+                    advance(done.error is not None)
+                    if done.error is not None:
+                        hide_our_frames(done.error)
+                    yield done.key, done.value if done.error is None else done.error
+
+    def _progress_bar(self, frame: Frame) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
+        total = len(self._items) if isinstance(self._items, Sized) else None
+        if run_context.console():
+            from nola_core.observe.trace import gathering
+
+            return gathering(frame.parent, total)
+        if not self._progress:
+            return contextlib.nullcontext(lambda failed: None)
+        from nola_core.observe.progress import progress_bar
+
+        return progress_bar(total)
+
+
+def _checked(item: Any) -> Any:
+    if isinstance(item, CoroutineType):  # It would pass for a finished value.
+        item.close()
+        raise Misuse(
+            "NOLA3035",
+            f"gather got a coroutine of `{item.__name__}`, not an intent",
+            hint=f"make it an infer function, or write call({item.__name__}, ...)",
+        )
+    return item
+
+
+async def run_all(
+    items: Iterable[tuple[int, Any]], limit: int, frame: Frame, context: contextvars.Context, io: IO
+) -> AsyncGenerator[Done, None]:
+    """Yield how each numbered item ended, as it does."""
+
+    async def run(intent: Intent[Any], io: IO) -> Any:
+        return await intent._within(frame, io)
+
+    running = 0
+    with io.group() as group:
+        for index, item in items:
+            if not isinstance(item, Intent):
+                yield Done(index, item)
+                continue
+            context.run(group.start, index, functools.partial(run, item))
+            running += 1
+            if running == limit:
+                yield await group.next()
+                running -= 1
+        for _ in range(running):
+            yield await group.next()
+
+
+def stops_all(error: BaseException | None, return_exceptions: bool) -> bool:
+    if error is None:
+        return False
+    if not return_exceptions or not isinstance(error, Exception):
+        return True
+    return any(e.code == "NOLA3030" or (isinstance(e, ProviderError) and e.refused_key) for e in coded(error))
+
+
+@overload
+def gather(
+    intents: Iterable[Intent[T]],
+    limit: int = 64,
+    return_exceptions: Literal[False] = False,
+    progress: bool = False,
+    executor: Executor | None = None,
+) -> Gather[T]: ...
+@overload
+def gather(
+    intents: Iterable[Intent[T]],
+    limit: int = 64,
+    return_exceptions: bool = False,
+    progress: bool = False,
+    executor: Executor | None = None,
+) -> Gather[T | Exception]: ...
+@overload
+def gather(
+    intents: Iterable[Any],
+    limit: int = 64,
+    return_exceptions: bool = False,
+    progress: bool = False,
+    executor: Executor | None = None,
+) -> Gather[Any]: ...
+def gather(
+    intents: Iterable[Any],
+    limit: int = 64,
+    return_exceptions: bool = False,
+    progress: bool = False,
+    executor: Executor | None = None,
+) -> Gather[Any]:
+    """Run many intents, at most `limit` at once. Results come in order, and finished values pass through."""
+    require(isinstance(intents, Iterable) and not isinstance(intents, str), "gather", "one list or iterator of intents")
+    require(not isinstance(intents, Mapping), "gather", "a list of intents; for a dict, its .values()")
+    require(is_count(limit, 1), "limit", "a whole number, 1 or more; the intents go in one list")
+    return Gather(intents, limit, return_exceptions, progress, executor)

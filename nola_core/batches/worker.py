@@ -1,0 +1,128 @@
+"""The worker's side of a gather on an executor. A chunk carries all that its worker cannot know."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import copy
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nola_core import runs
+from nola_core.batches.gather import run_all, stops_all
+from nola_core.batches.pickling import Parcel, pack
+from nola_core.concurrency.io import BLOCKING, Done, drive
+from nola_core.concurrency.threads import after_fork
+from nola_core.config import discovery, settings
+from nola_core.engine.run_context import Frame
+
+_JOBS_KEPT = 8
+
+
+@dataclass
+class Job:
+    """What all the chunks of one gather share."""
+
+    id: str
+    run: str
+    layers: list[dict[str, Any]]
+    config_file: Path | None
+    frame: Frame
+    limit: int
+    return_exceptions: bool
+    wants_receipts: bool
+    away: bool = False
+    """Whether it came by pickle, so that its results must go back that way."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "away": True}
+
+
+class Chunk:
+    def __init__(self, job: Job, items: list[tuple[int, Any]]) -> None:
+        self.job, self.items = job, items
+
+    def __dask_tokenize__(self) -> tuple[str, int]:
+        """Spares Dask from pickling a chunk several times over, just to name it."""
+        return self.job.id, self.items[0][0]
+
+
+@dataclass
+class Returned:
+    parcel: Parcel
+    spent: list[tuple[int, int]]
+    """Tokens and requests, for each budget."""
+
+
+def run_chunk(chunk: Chunk) -> Returned:
+    job = chunk.job
+    if job.away:
+        os.environ[runs.VARIABLE] = job.run
+    lasting = _layer_of(job)
+    layer = settings.Layer({}, lasting)
+    layer.session = lasting.session
+    budgets = tuple(map(copy.copy, job.frame.budgets))
+    outcomes: list[Done] = []
+
+    async def run() -> None:
+        frame = job.frame._replace(budgets=budgets, blocks_loop=False)
+        ends = run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
+        async with contextlib.aclosing(ends):
+            async for done in ends:
+                outcomes.append(done)
+                if stops_all(done.error, job.return_exceptions):
+                    return
+
+    before = [(budget.tokens, budget.requests) for budget in budgets]
+    with settings.inside(layer) as collected:
+        drive(run())
+    spent = [(b.tokens - tokens, b.requests - requests) for b, (tokens, requests) in zip(budgets, before, strict=True)]
+    receipts = collected[:] if job.wants_receipts else []
+    return Returned(pack(outcomes, receipts) if job.away else (outcomes, receipts), spent)
+
+
+_layers: dict[str, settings.Layer] = {}
+_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+after_fork(_renew_lock)
+
+
+def _layer_of(job: Job) -> settings.Layer:
+    """A job's models last from chunk to chunk, and so does their place in a ledger or a script."""
+    with _lock:
+        if job.id not in _layers:
+            path = job.config_file
+            # A cluster may serve several projects. On a machine without the caller's file, the worker's own stands in.
+            layer = _layer_from(path) if path and path.exists() and path != discovery.find_config() else None
+            for keys in job.layers:
+                layer = settings.Layer(keys, layer)
+                layer.collectors = ()
+            assert layer is not None
+            _layers[job.id] = layer
+            if len(_layers) > _JOBS_KEPT:
+                del _layers[next(iter(_layers))]
+        return _layers[job.id]
+
+
+@functools.cache
+def _layer_from(path: Path) -> settings.Layer:
+    return _FileLayer(discovery.load_config(path))
+
+
+class _FileLayer(settings.Layer):
+    def __init__(self, loaded: settings.Config) -> None:
+        super().__init__({})
+        self._loaded = loaded
+
+    def config(self) -> settings.Config:
+        return self._loaded

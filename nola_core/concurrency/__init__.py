@@ -1,0 +1,1 @@
+"""Running one body of code blocking or awaited, and several jobs at once."""

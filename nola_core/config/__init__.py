@@ -1,0 +1,1 @@
+"""The settings in force, and finding the config file."""

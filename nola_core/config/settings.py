@@ -1,0 +1,242 @@
+"""The settings in force. From the outside in: the config file, `configure`, then each `using` block.
+
+Each layer inherits the keys that it does not set. The file loads once, when the first ask needs it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from nola_core import runs
+from nola_core.concurrency import threads
+from nola_core.config import discovery
+from nola_core.errors import Misuse, NolaError
+from nola_core.models.protocol import DEFAULT_TIMEOUT, Model
+
+if TYPE_CHECKING:
+    from nola_core.observe.receipts import Event, Receipt
+
+
+class _Options(TypedDict, total=False):
+    force_model: Model | str | None
+    system: str | None
+    timeout: float
+    max_turns: int
+    max_corrections: int
+    observers: Iterable[Callable[[Event], object]]
+
+
+class Keys(_Options, total=False):
+    model: Model | Mapping[str, Model]
+
+
+class Config:
+    """Checked settings. It is never changed: `replace` makes another."""
+
+    def __init__(self) -> None:
+        self.models: dict[str, Model] = {}
+        self.force_model: Model | None = None
+        self.force_name = ""
+        self.system: str | None = None
+        self.timeout = DEFAULT_TIMEOUT
+        self.max_turns = 10
+        self.max_corrections = 1
+        self.observers: tuple[Callable[[Event], object], ...] = ()
+
+    def replace(self, **keys: Unpack[Keys]) -> Config:
+        config = Config()
+        vars(config).update(vars(self), **{"models" if k == "model" else k: v for k, v in _checked(keys).items()})
+        if "force_model" in keys:
+            config.force_name = ""
+            if isinstance(name := keys["force_model"], str):
+                config.force_model, config.force_name = config._named(name), name
+        return config
+
+    def pick(self, wanted: Model | str | None) -> tuple[Model, str]:
+        """The model for an ask, and its name in the config."""
+        if self.force_model is not None:
+            return self.force_model, self.force_name or (wanted if isinstance(wanted, str) else "default")
+        if wanted is None or isinstance(wanted, str):
+            name = "default" if wanted is None else wanted
+            return self._named(name), name
+        return wanted, next((name for name, model in self.models.items() if model is wanted), "default")
+
+    def _named(self, name: str) -> Model:
+        if name in self.models:
+            return self.models[name]
+        if not self.models:
+            raise _no_config()
+        import difflib
+
+        near = difflib.get_close_matches(name, self.models, n=1)
+        raise NolaError(
+            "NOLA3004",
+            f"the config has no model named `{name}`; it has {', '.join(self.models)}",
+            hint=f"did you mean `{near[0]}`?" if near else f'name it there: model={{"default": ..., "{name}": ...}}',
+        )
+
+
+def define_config(model: Model | Mapping[str, Model], **options: Unpack[_Options]) -> Config:
+    """What `nola.config.py` sets `config` to. `model` is one model, or a mapping of names with a "default"."""
+    return Config().replace(model=model, **options)
+
+
+def is_offline() -> bool:
+    """Whether NOLA_OFFLINE forbids reaching any other machine."""
+    return os.environ.get("NOLA_OFFLINE", "").strip().lower() not in ("", "0", "false", "no")
+
+
+def is_model(value: object) -> bool:
+    return not isinstance(value, type) and all(hasattr(value, part) for part in ("name", "supports", "complete"))
+
+
+def is_count(value: object, least: int) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value >= least
+
+
+def is_duration(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "model": (
+        lambda models: "default" in models and all(map(is_model, models.values())),
+        'a model such as openai("..."), or a mapping of names to models with a "default"',
+    ),
+    "force_model": (lambda v: v is None or isinstance(v, str) or is_model(v), "a model, or the name of one"),
+    "system": (lambda v: v is None or isinstance(v, str), "a str"),
+    "timeout": (is_duration, "a number of seconds above 0"),
+    "max_turns": (lambda v: is_count(v, 1), "a whole number, 1 or more"),
+    "max_corrections": (lambda v: is_count(v, 0), "a whole number, 0 or more"),
+    "observers": (lambda v: isinstance(v, tuple) and all(map(callable, v)), "a list of functions"),
+}
+
+
+def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    keys = dict(given)
+    if "model" in keys:
+        keys["model"] = dict(keys["model"]) if isinstance(keys["model"], Mapping) else {"default": keys["model"]}
+    if isinstance(keys.get("observers"), Iterable):
+        keys["observers"] = tuple(keys["observers"])
+    for key, value in keys.items():
+        if key not in _RULES:
+            raise Misuse("NOLA3003", f"`{key}` is not a config key", hint=f"the keys are {', '.join(_RULES)}")
+        fits, wanted = _RULES[key]
+        if not fits(value):
+            raise Misuse("NOLA3003", f"the config's `{key}` is not valid", hint=f"set it to {wanted}")
+    return keys
+
+
+def _no_config() -> NolaError:
+    hint = "write one with `nola create --add`, name one in NOLA_CONFIG, or call configure(model=...)"
+    with contextlib.suppress(OSError):  # The working directory may be gone.
+        if near := discovery.find_config(os.curdir):
+            hint = f"a config is code, so one in the working directory loads only if you name it: NOLA_CONFIG={near}"
+    message = f"no model is set: there is no {discovery.CONFIG_FILE} in or above the entry script's folder"
+    return NolaError("NOLA3003", message, hint=hint)
+
+
+class Layer:
+    """One `using` block, or at the root, what `configure` set."""
+
+    def __init__(self, keys: dict[str, Any], parent: Layer | None = None) -> None:
+        self.keys = keys
+        self.parent = parent
+        self.session: dict[Any, Any] = {}
+        self.collectors: tuple[list[Receipt], ...] = ([], *parent.collectors) if parent else ()
+        self._built: tuple[Config, dict[str, Any], Config] | None = None
+
+    def config(self) -> Config:
+        base = self.parent.config() if self.parent else _file_config()
+        built = self._built
+        if built is None or built[0] is not base or built[1] is not self.keys:
+            built = self._built = base, self.keys, base.replace(**self.keys)
+        return built[2]
+
+    def all_keys(self) -> list[dict[str, Any]]:
+        """What each layer down to this one sets, outermost first."""
+        return [*(self.parent.all_keys() if self.parent else ()), self.keys]
+
+
+_shared = [Layer({})]
+_local: contextvars.ContextVar[Layer | None] = contextvars.ContextVar("nola_layer", default=None)
+_file: list[Config] = []
+_file_lock = threading.RLock()
+
+
+def _file_config() -> Config:
+    if not _file:
+        with _file_lock:
+            if not _file:
+                path = discovery.find_config()
+                _file.append(discovery.load_config(path) if path else Config())
+    return _file[0]
+
+
+def _renew_lock() -> None:
+    global _file_lock
+    _file_lock = threading.RLock()
+
+
+threads.after_fork(_renew_lock)
+runs.run_id()  # Children that start before the first ask belong to this run too.
+
+
+def current_layer() -> Layer:
+    return _local.get() or _shared[-1]
+
+
+def active_or_none() -> Config | None:
+    config = current_layer().config()
+    return config if config.models or config.force_model else None
+
+
+def active() -> Config:
+    config = active_or_none()
+    if config is None:
+        raise _no_config()
+    return config
+
+
+def forget_file() -> None:
+    """Look for the config file again at the next ask, as when one process runs the tests of several projects."""
+    _file.clear()
+
+
+def reset() -> None:
+    """Forget the config file and what `configure` set."""
+    forget_file()
+    _shared[0].keys, _shared[0].session = {}, {}
+
+
+def configure(**keys: Unpack[Keys]) -> None:
+    """Set config keys for the rest of the process, and start a new run."""
+    root = _shared[0]
+    root.keys, root.session = {**root.keys, **_checked(keys)}, {}
+    runs.new_run()
+
+
+@contextlib.contextmanager
+def using(*, all_threads: bool = False, **keys: Unpack[Keys]) -> Iterator[list[Receipt]]:
+    """Set config keys for a block, and collect the receipt of each ask in it as that ask ends."""
+    with inside(Layer(_checked(keys), current_layer()), all_threads) as receipts:
+        yield receipts
+
+
+@contextlib.contextmanager
+def inside(layer: Layer, all_threads: bool = False) -> Iterator[list[Receipt]]:
+    outer = _local.get()
+    _local.set(layer)
+    if all_threads:
+        _shared.append(layer)
+    try:
+        yield layer.collectors[0]
+    finally:
+        _local.set(outer)  # Not a token: frameworks enter and leave a fixture or dependency in different contexts.
+        if all_threads:
+            _shared.remove(layer)

@@ -1,0 +1,1 @@
+"""Running one ask: its prompt, its loop of requests and tool calls, and its guards."""

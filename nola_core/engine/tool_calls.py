@@ -1,0 +1,172 @@
+"""Running the calls of one turn. A function gets only valid, converted and approved arguments."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.errors import NolaError, Retry
+from nola_core.jsontext import encodable
+from nola_core.observe.receipts import Call, Event, Kind, next_id, notify
+from nola_core.schema.problems import Invalid
+from nola_core.schema.serialize import show
+from nola_core.values.messages import ToolCall, ToolMessage
+
+if TYPE_CHECKING:
+    from nola_core.engine.loop import Inquiry
+
+
+class Finish(BaseException):
+    """A tool raises this to end the ask with `value`, once the turn's other calls have run. The router needs it."""
+
+    def __init__(self, value: Any = None) -> None:
+        self.value = value
+
+
+class Execution:
+    """One call of the user's function, by the model's choice or by a call intent."""
+
+    def __init__(self, inquiry: Inquiry, name: str, args: dict[str, Any]) -> None:
+        self.id = next_id()
+        self.inquiry = inquiry
+        self.call = Call(name, args)
+        if inquiry.receipt.turns:
+            inquiry.receipt.turns[-1].calls.append(self.call)
+
+    async def approve(self, function: Callable[..., Any]) -> bool:
+        frame, call = self.inquiry.frame, self.call
+        if not frame.approvals:
+            return True
+        from nola_core.engine.approvals import approved
+
+        call.outcome, call.error = "denied", "This call was not approved, so it did not run."
+        if not await approved(frame, self.inquiry.io, call.name, function, call.args):
+            return False
+        call.outcome, call.error = "ok", None
+        return True
+
+    async def run(self, function: Callable[[], Any], io: IO) -> Any:
+        check_cancelled()
+        call, failure = self.call, None
+        self.notify("tool_start")
+        started = time.perf_counter()
+        try:
+            call.result = await self.inquiry.frame.in_tool(self.id).call(io, function)
+            return call.result
+        except Finish as finish:
+            call.result = finish.value
+            raise
+        except Retry as retry:
+            call.outcome, call.error = "retry", str(retry)
+            raise
+        except BaseException as error:
+            call.outcome, call.error, failure = "raised", f"{type(error).__name__}: {_summary(error)}", error
+            raise
+        finally:
+            call.duration = time.perf_counter() - started
+            self.notify("tool_end", failure)
+
+    def skip(self) -> None:
+        """Observers also learn of the calls that did not run."""
+        self.notify("tool_start")
+        self.notify("tool_end")
+
+    def notify(self, kind: Kind, error: BaseException | None = None) -> None:
+        if self.inquiry.observers:
+            notify(self.inquiry.observers, self._event(kind, error))
+
+    async def stream(self, kind: Kind) -> None:
+        """Only the ask's own coroutine may call this, as a stream pauses it here."""
+        if self.inquiry.frame.listener is not None:
+            await self.inquiry.frame.listener(self._event(kind))
+
+    def _event(self, kind: Kind, error: BaseException | None = None) -> Event:
+        return Event(kind, self.id, self.inquiry.id, self.call.name, self.call, self.inquiry.receipt, error)
+
+
+class _ToolRun(Execution):
+    def __init__(self, inquiry: Inquiry, asked: ToolCall) -> None:
+        super().__init__(inquiry, asked.name, {})
+        self.asked = asked
+        self.function: Callable[[], Any] | None = None
+        self.finish: Finish | None = None
+
+    async def prepare(self) -> None:
+        call, tools = self.call, self.inquiry.tools
+        try:
+            if call.name not in tools:
+                raise Invalid([f"there is no tool `{call.name}`; the tools are: {', '.join(tools) or 'none'}"])
+            tool = tools[call.name]
+            args, kwargs = self.inquiry.frame.validate(tool.bind, self.asked.arguments)
+        except Invalid as invalid:
+            call.args, call.outcome = self.asked.args, "invalid"
+            call.error = "The call did not run:\n" + "\n".join(f"- {problem}" for problem in invalid.problems[:20])
+        else:
+            call.args = tool.named(args, kwargs)
+            if await self.approve(tool.execute):
+                self.function = functools.partial(tool.execute, *args, **kwargs)
+        await self.stream("tool_start")
+
+    async def execute(self, io: IO) -> ToolMessage:
+        call = self.call
+        try:
+            if self.function is None:
+                self.skip()
+            else:
+                await self.run(self.function, io)
+        except Retry:
+            pass
+        except Finish as finish:
+            self.finish = finish
+            return ToolMessage(self.asked.id, call.name, "")
+        except Exception as error:
+            if isinstance(error, NolaError) and error.code == "NOLA3030":
+                raise
+            hint = 'to let the model try something else, catch it in the tool and raise Retry("why")'
+            if "same thread" in (call.error or ""):  # sqlite3's words, and Django's
+                hint = "in a gather or an awaited ask, tools run on other threads: open the connection inside the tool"
+            raise NolaError("NOLA3021", f"the tool `{call.name}` raised {call.error}", hint=hint) from error
+        if call.outcome == "ok" or call.outcome == "raised":
+            shown = show(call.result, f"the result of the tool `{call.name}`", False)
+            return ToolMessage(self.asked.id, call.name, shown.text, shown.data, "ok", shown.attachments)
+        text = encodable(call.error or "")
+        return ToolMessage(self.asked.id, call.name, text, text if call.outcome == "retry" else None, call.outcome)
+
+
+async def run_calls(inquiry: Inquiry, calls: Sequence[ToolCall]) -> list[ToolMessage]:
+    """Run a turn's calls, and return their results in the order listed."""
+    runs: list[_ToolRun] = []
+    results: dict[_ToolRun, ToolMessage] = {}
+    parallel = inquiry.frame.parallel_tools and len(calls) > 1
+    for asked in calls:
+        runs.append(run := _ToolRun(inquiry, asked))
+        await run.prepare()
+        if not parallel:
+            results[run] = await run.execute(inquiry.io)
+            await run.stream("tool_end")
+    if parallel:
+        failures = {}
+        with inquiry.io.group() as group:
+            for run in runs:
+                group.start(run, run.execute)
+            # A call that has begun may have side effects, so all of them end, and reach the receipt, before one fails.
+            for _ in runs:
+                done = await group.next()
+                if done.error is None:
+                    results[done.key] = done.value
+                    await done.key.stream("tool_end")
+                else:
+                    failures[done.key] = done.error
+        if failures:
+            raise next(failures[run] for run in runs if run in failures)
+    for run in runs:
+        if run.finish is not None:
+            raise run.finish
+    return [results[run] for run in runs]
+
+
+def _summary(error: BaseException) -> str:
+    return f"{error.code}: {error.message}" if isinstance(error, NolaError) else str(error)

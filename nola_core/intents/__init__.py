@@ -1,0 +1,1 @@
+"""The kinds of intent, and the methods that they share."""

@@ -1,0 +1,102 @@
+"""`ask`: an intent for one typed answer."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Mapping
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from nola_core.concurrency.io import IO
+from nola_core.engine.loop import Inquiry
+from nola_core.engine.prompt import Part, Prompt
+from nola_core.engine.run_context import Frame
+from nola_core.engine.scopes import check_parts, module_scope, portable_globals
+from nola_core.errors import NolaError, placed, user_place
+from nola_core.intents.base import Intent, T_co
+from nola_core.schema.answers import answer_for
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+
+class Question(Intent[T_co]):
+    """An intent that is written at one place, and leaves a receipt: an ask or a call intent."""
+
+    def __init__(self, caller: FrameType, parts: tuple[Part, ...]) -> None:
+        self._path, self._line = user_place(caller)
+        self._globals: Mapping[str, Any] = caller.f_globals
+        self._parts = parts
+
+    def _prepare(self, inquiry: Inquiry, frame: Frame) -> Callable[[Frame], Awaitable[T_co]]:
+        """Fix the prompt and the tools, and return what makes one attempt."""
+        raise NotImplementedError
+
+    def _title(self) -> str:
+        return " … ".join([part for part in self._parts if isinstance(part, str)])
+
+    def _prompt(self, frame: Frame, call: str | None = None) -> Prompt:
+        module = module_scope(self._globals, frame)
+        return Prompt(frame.scopes if module is None else (module, *frame.scopes), self._parts, call)
+
+    async def _perform(self, frame: Frame, io: IO) -> T_co:
+        started = time.perf_counter()
+        inquiry = None
+        try:
+            inquiry = Inquiry(f"{self._path or 'nola'}:{self._line}", self._title(), frame, io)
+            attempt = self._prepare(inquiry, frame)
+            inquiry.start()
+            value = await self._attempts(attempt, frame)
+        except BaseException as error:
+            if isinstance(error, NolaError):
+                placed(error, self._path, self._line)
+            if inquiry is not None:
+                inquiry.end(time.perf_counter() - started, None, error)
+            raise
+        inquiry.end(time.perf_counter() - started, value, None)
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_globals": portable_globals(self._globals)}
+
+    def __repr__(self) -> str:
+        return f"<Intent {self._title()!r} at {self._path}:{self._line}, not yet run>"
+
+
+class Ask(Question[T_co]):
+    _returns: Any
+
+    def _prepare(self, inquiry: Inquiry, frame: Frame) -> Callable[[Frame], Awaitable[T_co]]:
+        inquiry.pose(self._prompt(frame), answer_for(self._returns))
+        return inquiry.attempt
+
+
+def task_parts(parts: tuple[Any, ...], function: str, kinds: tuple[Any, ...]) -> tuple[Part, ...]:
+    """Check the parts, and copy their containers so that the intent cannot change later."""
+    check_parts(parts, function, kinds)
+    return tuple(
+        [part if isinstance(part, str) else part[:] if isinstance(part, list) else dict(part) for part in parts]
+    )
+
+
+@overload
+def ask(*parts: Part) -> Intent[str]: ...
+@overload
+def ask(*parts: Part, returns: TypeForm[T]) -> Intent[T]: ...
+def ask(*parts: Part, returns: Any = str) -> Intent[Any]:
+    """An intent for an answer of the type `returns`.
+
+    A part is a str (your words), a mapping (named data) or a list (tools):
+
+        ask("the parts that fit", {"bike": bike}, [search], returns=list[Part]).run()
+    """
+    if not parts:
+        raise TypeError('ask() needs words: ask("a short title for", {"report": report})')
+    intent: Ask[Any] = Ask(sys._getframe(1), task_parts(parts, "ask", (dict, list, Mapping)))
+    intent._returns = returns
+    return intent

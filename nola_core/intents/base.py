@@ -1,0 +1,185 @@
+"""An intent: work that has been described and not yet run. This file has what all kinds share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, TypeVar
+
+from nola_core.concurrency.io import BLOCKING, IO, Resolvable, drive, loop_is_running
+from nola_core.config.settings import is_count, is_duration, is_model
+from nola_core.engine import run_context
+from nola_core.engine.run_context import Frame
+from nola_core.errors import Misuse, coded, hide_our_frames
+from nola_core.models.protocol import Model
+from nola_core.observe.receipts import Event
+
+if TYPE_CHECKING:
+    from nola_core.intents.streaming import Stream
+    from nola_core.values.conversation import Conversation
+
+T_co = TypeVar("T_co", covariant=True)
+
+# Another attempt cannot help with the errors that are not listed here, or must not be made.
+_WORTH_RETRYING = frozenset({"NOLA3020", "NOLA3021", "NOLA3024", "NOLA3026", "NOLA3027", "NOLA3029", "NOLA3037"})
+
+
+class Intent(Resolvable, Generic[T_co]):
+    """Immutable and reusable: `.run()` or `await` runs it again each time, and each method returns a changed copy."""
+
+    _options: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
+    _runs_user_code = False
+    """Whether the user's own code makes the asks, so that a stream cannot pause it on the consumer's thread."""
+
+    async def _perform(self, frame: Frame, io: IO) -> T_co:
+        """Do the work of this kind of intent, passing what `with_retry` repeats to `_attempts`."""
+        raise NotImplementedError
+
+    async def resolve(self, io: IO) -> T_co:
+        return await self._within(run_context.current.get(), io)
+
+    def _within(self, outer: Frame, io: IO) -> Awaitable[T_co]:
+        if outer.budgets and io.blocking and loop_is_running():
+            outer = outer._replace(blocks_loop=True)
+        return self._perform(outer.under(self._options) if self._options else outer, io)
+
+    async def _attempts(self, attempt: Callable[[Frame], Awaitable[T_co]], frame: Frame) -> T_co:
+        """Make attempts until one succeeds. Only that one adds to a conversation."""
+        chat: Conversation | None = self._options.get("conversation")
+        history = frame.history if chat is None else chat.messages
+        retries = self._options.get("retries", 0)
+        while True:
+            known = len(history or ())
+            draft = None if history is None else history[:known]
+            try:
+                value = await attempt(frame if draft is None else frame._replace(history=draft))
+            except Exception as error:
+                if not retries or any(inner.code not in _WORTH_RETRYING for inner in coded(error)):
+                    raise
+                retries -= 1
+                if frame.listener is not None:
+                    await frame.listener(Event("reset", frame.parent or 0, None, error=error))
+            else:
+                if history is not None and draft is not None:
+                    history += draft[known:]
+                return value
+
+    def run(self) -> T_co:
+        """Block until it is done. Sync code runs on this thread, and an event loop may be running or not."""
+        try:
+            return drive(self.resolve(BLOCKING))
+        except BaseException as error:
+            hide_our_frames(error)
+            raise
+
+    def __await__(self) -> Generator[Any, None, T_co]:
+        from nola_core.concurrency.asyncio_io import AWAITED
+
+        try:
+            return (yield from self.resolve(AWAITED).__await__())
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+
+    def stream(self) -> Stream[Event, T_co]:
+        """Run it, and get its events by `for` or `async for`. Afterwards the answer is the stream's `.result`."""
+        from nola_core.intents.streaming import stream_of
+
+        return stream_of(self)
+
+    def __bool__(self) -> NoReturn:
+        raise Misuse(
+            "NOLA3035",
+            "an intent is neither true nor false until it has run",
+            hint="put `ask` before it; in plain Python, call .run() or await it",
+        )
+
+    def _changed(self, **attributes: Any) -> Self:
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **attributes)
+        return copy
+
+    def _with(self, **options: Any) -> Self:
+        return self._changed(_options={**self._options, **options})
+
+    def with_model(self, name_or_model: str | Model) -> Self:
+        """For this intent and all asks under it. The config's `force_model` beats it."""
+        require(isinstance(name_or_model, str) or is_model(name_or_model), "with_model", "a model or its name")
+        return self._with(model=name_or_model)
+
+    def with_params(
+        self,
+        *,
+        temperature: float | None = None,
+        max_output_tokens: int | None = None,
+        reasoning: Literal["low", "medium", "high"] | None = None,
+        provider_options: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Sent to the vendor, and only when set. The nearest wins, and `provider_options` merge by key."""
+        require(temperature in (None, 0) or is_duration(temperature), "temperature", "a number, 0 or more")
+        require(max_output_tokens is None or is_count(max_output_tokens, 1), "max_output_tokens", "1 or more")
+        require(reasoning in (None, "low", "medium", "high"), "reasoning", '"low", "medium" or "high"')
+        require(isinstance(provider_options, Mapping | None), "provider_options", "a mapping")
+        given = {
+            "temperature": temperature,
+            "max_output_tokens": max_output_tokens,
+            "reasoning": reasoning,
+            "provider_options": dict(provider_options) if provider_options else None,
+        }
+        params = {key: value for key, value in given.items() if value is not None}
+        return self._with(params=run_context.merge_params(self._options.get("params", {}), params))
+
+    def with_retry(self, n: int) -> Self:
+        """Make up to `n` more whole attempts, side effects included."""
+        require(is_count(n, 0), "with_retry", "a whole number, 0 or more")
+        return self._with(retries=n)
+
+    def with_timeout(self, seconds: float) -> Self:
+        """Limit each model's round trip, its retries included. Tools are never interrupted."""
+        require(is_duration(seconds), "with_timeout", "a number of seconds above 0")
+        return self._with(timeout=seconds)
+
+    def with_max_turns(self, n: int) -> Self:
+        require(is_count(n, 1), "with_max_turns", "a whole number, 1 or more")
+        return self._with(max_turns=n)
+
+    def with_parallel_tools(self) -> Self:
+        """Run the calls of one turn at once. Their results still go back in the order listed."""
+        return self._with(parallel_tools=True)
+
+    def with_approval(
+        self, fn: Callable[[str, dict[str, Any]], bool | Awaitable[bool]], only: Iterable[Any] | None = None
+    ) -> Self:
+        """Ask `fn(name, args)` before each tool call and call intent under this one. Only `True` lets it run."""
+        from nola_core.engine.approvals import Approval
+
+        require(callable(fn), "with_approval", "a function of (name, args)")
+        return self._with(approvals=(*self._options.get("approvals", ()), Approval(fn, only)))
+
+    def with_budget(self, *, tokens: int | None = None, requests: int | None = None) -> Self:
+        """Cap what one run of this intent spends, with everything under it. It is checked before each request."""
+        from nola_core.engine.budgets import Budget
+
+        caps = [cap for cap in (tokens, requests) if cap is not None]
+        require(bool(caps) and all(is_count(cap, 0) for cap in caps), "with_budget", "tokens= or requests=, 0 or more")
+        return self._with(budgets=(*self._options.get("budgets", ()), functools.partial(Budget, tokens, requests)))
+
+    def with_conversation(self, chat: Conversation) -> Self:
+        """Go on from a conversation and, on success, add to it."""
+        from nola_core.values.conversation import Conversation
+
+        require(isinstance(chat, Conversation), "with_conversation", "a Conversation")
+        return self._with(conversation=chat)
+
+    def detached(self) -> Self:
+        """Leave out the context of the infer functions that it is run from."""
+        return self._with(scopes=())
+
+
+class BadOption(Misuse, ValueError):
+    """NOLA3035, for an argument that is out of range."""
+
+
+def require(holds: bool, option: str, wanted: str) -> None:
+    if not holds:
+        raise BadOption("NOLA3035", f"the value given to `{option}` is not valid", hint=f"it takes {wanted}")

@@ -1,0 +1,146 @@
+"""Infer functions: calling one builds an intent, and running that gives its asks a scope of context."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, get_args, overload
+
+from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.config.settings import current_layer
+from nola_core.engine.run_context import Frame, observers_of
+from nola_core.engine.scopes import Scope
+from nola_core.errors import NolaError
+from nola_core.intents.base import Intent, T_co
+from nola_core.observe.receipts import Event, next_id, notify
+
+if TYPE_CHECKING:
+    from inspect import Signature
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class _Mark:
+    """A class and not an instance, so that it is still itself after pickling."""
+
+
+Context: TypeAlias = Annotated[T, _Mark]
+"""Marks a parameter of an infer function as data for every ask made while it runs: `text: Context[str]`."""
+
+
+class Invocation(Intent[T_co]):
+    _runs_user_code = True
+
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], shown: dict[str, Any]) -> None:
+        # `function` is the decorated one: it is what its module holds, and so what pickle can find.
+        self._function, self._args, self._kwargs, self._shown = function, args, kwargs, shown
+
+    async def _perform(self, frame: Frame, io: IO) -> T_co:
+        check_cancelled()
+        name, number = self._function.__name__, next_id()
+        observers = observers_of(current_layer().config())
+        notify(observers, Event("invocation_start", number, frame.parent, name))
+
+        async def attempt(frame: Frame) -> T_co:
+            scope = Scope("function", name)
+            scope.add(self._shown)
+            inside = frame._replace(scopes=(*frame.scopes, scope), parent=number)
+            body = self._function.__wrapped__
+            boxed = _boxed_async if inspect.iscoroutinefunction(body) else _boxed
+            result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
+            return result[0]
+
+        try:
+            value = await self._attempts(attempt, frame)
+        except BaseException as error:
+            notify(observers, Event("invocation_end", number, frame.parent, name, error=error))
+            raise
+        notify(observers, Event("invocation_end", number, frame.parent, name, value))
+        return value
+
+    def __repr__(self) -> str:
+        return f"<Intent {self._function.__name__}(…), not yet run>"
+
+
+# In a box, an intent that the function returns comes back as it is, and is not run.
+def _boxed(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = body(*args, **kwargs)
+    # A plain decorator over an `async def` gives a coroutine.
+    return _boxed_async(lambda: result, (), {}) if inspect.iscoroutine(result) else (result,)
+
+
+async def _boxed_async(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any]:
+    return (await body(*args, **kwargs),)
+
+
+@overload
+def infer(function: Callable[P, Coroutine[Any, Any, T]], /) -> Callable[P, Intent[T]]: ...
+@overload
+def infer(function: Callable[P, T], /) -> Callable[P, Intent[T]]: ...
+def infer(function: Callable[..., Any], /) -> Callable[..., Intent[Any]]:
+    """Make a function's calls return intents. Its `Context[...]` parameters are shown to the asks under it."""
+    inner = inspect.unwrap(function)
+    if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+        raise NolaError(
+            "NOLA1004",
+            f"the infer function `{inner.__name__}` is a generator",
+            hint="return a list, or use .stream() on an ask",
+            path=inner.__code__.co_filename,
+            line=inner.__code__.co_firstlineno,
+        )
+    signature = _signature(function)
+    names = getattr(inner, "__globals__", {})
+    shown = [name for name, parameter in signature.parameters.items() if _is_context(parameter.annotation, names)]
+
+    @functools.wraps(function)
+    def invoke(*args: Any, **kwargs: Any) -> Intent[Any]:
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{function.__qualname__}() {error}") from None
+        bound.apply_defaults()
+        return Invocation(invoke, args, kwargs, {name: bound.arguments[name] for name in shown})
+
+    return invoke
+
+
+def _signature(function: Callable[..., Any]) -> Signature:
+    if sys.version_info >= (3, 14):
+        import annotationlib
+
+        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+    return inspect.signature(function)
+
+
+def _is_context(annotation: Any, names: dict[str, Any]) -> bool:
+    annotation = getattr(annotation, "__forward_arg__", annotation)
+    if isinstance(annotation, str):
+        try:
+            return _names_context(ast.parse(annotation.strip(), mode="eval").body, names)
+        except SyntaxError:
+            return False
+    if hasattr(annotation, "__metadata__"):
+        return any(mark is _Mark for mark in annotation.__metadata__)
+    return any(_Mark in getattr(member, "__metadata__", ()) for member in get_args(annotation) if member is not None)
+
+
+def _names_context(node: ast.expr, names: dict[str, Any]) -> bool:
+    """Only the heads in a quoted annotation are looked up, as the type inside `Context` may not exist yet."""
+    if isinstance(node, ast.Constant):
+        return _is_context(node.value, names)
+    if isinstance(node, ast.BinOp):
+        return _names_context(node.left, names) or _names_context(node.right, names)
+    inside = node.slice if isinstance(node, ast.Subscript) else None
+    head = ast.unparse(node.value if isinstance(node, ast.Subscript) else node)
+    first, *rest = head.split(".")
+    if inside is not None and head.rpartition(".")[2] in ("Optional", "Union", "Annotated"):
+        members = inside.elts if isinstance(inside, ast.Tuple) else [inside]
+        return any(_names_context(member, names) for member in members[: 1 if head.endswith("Annotated") else None])
+    if first in names:
+        return _is_context(functools.reduce(lambda owner, name: getattr(owner, name, None), rest, names[first]), {})
+    # It is imported under TYPE_CHECKING, or inside a function. Other libraries have a `Context` too.
+    return head == "nola_core.Context" or (head == "Context" and inside is not None)

@@ -1,0 +1,253 @@
+"""`stream()`: the same engine, with a listener in its frame."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import threading
+import types
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from nola_core.concurrency.io import BLOCKING, IO, Done, check_cancelled, drive
+from nola_core.engine import run_context
+from nola_core.errors import Misuse, hide_our_frames
+from nola_core.models.protocol import Reply
+from nola_core.observe.receipts import Event
+
+if TYPE_CHECKING:
+    from nola_core.engine.loop import Inquiry
+    from nola_core.intents.base import Intent
+
+E_co = TypeVar("E_co", covariant=True)
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Stream(Generic[E_co, T_co]):
+    """Read it once, by `for` or `async for`. `close()`, `aclose()` or leaving the loop cancels what is left.
+
+    Its source yields the events and, if it has a result, a `Done` last.
+    """
+
+    def __init__(self, source: Callable[[IO], AsyncGenerator[Any, None]]) -> None:
+        self._source = source
+        self._events: AsyncGenerator[Any, None] | None = None
+        self._blocking = True
+        self._closed = False
+        self._end: Done | None = None
+        self._busy = threading.Lock()  # Held by whoever is reading or closing the source.
+        self._wake: Callable[[], object] | None = None
+
+    @property
+    def result(self) -> T_co:
+        """The validated answer. If events are left and no `async for` has begun, this blocks until they are over."""
+        if self._blocking:
+            for _event in self:
+                pass
+        if self._end is None:
+            raise Misuse(
+                "NOLA3035", "this stream has no result", hint="read a single ask's stream to its end, then its .result"
+            )
+        result: T_co = self._end.result()
+        return result
+
+    async def _next(self, io: IO) -> Any:
+        if self._closed or not self._busy.acquire(blocking=False):
+            if self._closed:
+                raise StopAsyncIteration
+            raise Misuse("NOLA3035", "this stream is already being read", hint="read it in one place at a time")
+        try:
+            if self._events is None:
+                self._events, self._blocking = self._source(io), io.blocking
+            event = await (anext(self._events) if io.blocking else self._unless_closed(anext(self._events)))
+        except StopAsyncIteration:
+            raise
+        except Exception as error:
+            self._end = Done(None, error=error)
+            raise
+        finally:
+            self._busy.release()
+        if isinstance(event, Done):
+            self._end, self._closed = event, True
+        if self._closed:
+            await self.aclose()
+            raise StopAsyncIteration
+        return event
+
+    async def _unless_closed(self, event: Awaitable[Any]) -> Any:
+        """Another task or thread may close the stream while its reader waits."""
+        import asyncio
+
+        def expire() -> None:
+            if self._wake is wake and not scope.expired():
+                scope.reschedule(0)
+
+        wake = self._wake = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, expire)
+        try:
+            async with asyncio.timeout(None) as scope:
+                return await event
+        except TimeoutError:
+            if not scope.expired():
+                raise
+        finally:
+            self._wake = None
+
+    def __next__(self) -> E_co:
+        try:
+            event: E_co = drive(self._next(BLOCKING))
+        except StopAsyncIteration:
+            raise StopIteration from None
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+        return event
+
+    async def __anext__(self) -> E_co:
+        from nola_core.concurrency.asyncio_io import AWAITED
+
+        try:
+            event: E_co = await self._next(AWAITED)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+        return event
+
+    # A loop gets an iterator of its own, which it drops when it is left. That is what cancels the stream.
+    def __iter__(self) -> Iterator[E_co]:
+        return _Loop(self)
+
+    def __aiter__(self) -> AsyncIterator[E_co]:
+        return _Loop(self)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self._busy.acquire(blocking=False):
+            try:
+                if self._events is not None:
+                    await self._events.aclose()
+            finally:
+                self._busy.release()
+        elif (wake := self._wake) is not None:  # The reader closes the source, as soon as it wakes.
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                wake()
+
+    def close(self) -> None:
+        # Sources clean up without waiting: they close a paused coroutine, or cancel a group.
+        drive(self.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+class _Loop(Generic[E_co]):
+    def __init__(self, stream: Stream[E_co, Any]) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __next__(self) -> E_co:
+        try:
+            return next(self._stream)
+        except Exception as error:
+            hide_our_frames(error)
+            raise
+
+    def __anext__(self) -> Awaitable[E_co]:
+        return anext(self._stream)
+
+    def __del__(self) -> None:
+        self._stream.close()
+
+
+def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
+    context, frame = contextvars.copy_context(), run_context.current.get()
+
+    async def paused(io: IO) -> AsyncGenerator[Any, None]:
+        """The ask runs on the consumer's thread, and stands still between events."""
+        work = intent._within(frame._replace(listener=_pause), io).__await__()
+        try:
+            while True:
+                yield context.run(work.send, None)
+        except StopIteration as end:
+            yield Done(None, end.value)
+        finally:
+            context.run(work.close)
+
+    async def alongside(io: IO) -> AsyncGenerator[Any, None]:
+        """The intent runs as a task or on a thread, and posts its events."""
+
+        async def post(event: Event) -> None:
+            check_cancelled()
+            group.post(Done("event", event))
+
+        async def work(io: IO) -> T_co:
+            return await intent._within(frame._replace(listener=post), io)
+
+        with io.group() as group:
+            context.run(group.start, "end", work)
+            while (done := await group.next()).key == "event":
+                yield done.value
+        yield Done(None, done.result())
+
+    return Stream(lambda io: paused(io) if io.blocking and not intent._runs_user_code else alongside(io))
+
+
+@types.coroutine
+def _pause(event: Event) -> Generator[Event, None, None]:
+    yield event
+
+
+class Relay:
+    """Turns one reply's pieces of text into `text` and `partial` events.
+
+    A partial value costs a parse of all the text so far. Past a short length it is made only each time the text has
+    grown by a twentieth, so the total work stays in proportion to the answer.
+    """
+
+    def __init__(self, inquiry: Inquiry, listener: Callable[[Event], Awaitable[None]]) -> None:
+        self._inquiry, self._listener = inquiry, listener
+        self._clear()
+
+    def _clear(self) -> None:
+        self._pieces: list[str] = []
+        self._length = self._parsed = 0
+        self._partial: Any = None
+
+    async def __call__(self, piece: str | None) -> None:
+        if piece is None and self._length:
+            self._clear()
+            await self._listener(self._inquiry.event("reset"))
+        elif piece:
+            self._length += len(piece)
+            await self._listener(self._inquiry.event("text", piece))
+            if self._inquiry.answer.schema is not None:
+                self._pieces.append(piece)
+                if self._length < 2000 or self._length > self._parsed * 1.05:
+                    await self._send_partial()
+
+    async def finish(self, reply: Reply) -> None:
+        if not self._length and reply.stop != "refusal":
+            await self(reply.text)
+        if self._pieces and self._parsed < self._length:
+            await self._send_partial()
+
+    async def _send_partial(self) -> None:
+        self._pieces, self._parsed = ["".join(self._pieces)], self._length
+        partial = self._inquiry.answer.partial(self._pieces[0])
+        if partial is not None and partial != self._partial:
+            self._partial = partial
+            await self._listener(self._inquiry.event("partial", partial))

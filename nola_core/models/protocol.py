@@ -1,0 +1,198 @@
+"""What a model is asked, what it answers, and the two ways to be one.
+
+`Model` is the protocol for users: one `complete` method, sync or async. `Provider` is the base of our own models and
+wrappers, whose one `respond` serves blocking and awaited use alike. Whoever has a model calls it through `respond()`.
+"""
+
+from __future__ import annotations
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from nola_core.concurrency.io import BLOCKING, IO, Late, drive
+from nola_core.errors import NolaError
+from nola_core.values.messages import Message, ToolCall, UserMessage
+
+if TYPE_CHECKING:
+    from nola_core.schema.tools import Tool
+
+DEFAULT_TIMEOUT = 300.0
+
+Outcome = Literal["answered", "invalid", "failed"]
+"""How an exchange ended: with a valid answer, with NOLA3024, or in any other way."""
+
+
+class Usage(NamedTuple):
+    """`cached_tokens` is a part of `input_tokens`; `output_tokens` includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+
+
+class Exchange:
+    """One attempt at one ask. All its requests share this, so a wrapper can follow them from first to last."""
+
+    __slots__ = ("ask_id", "attempt", "model_name", "on_end", "session", "state")
+
+    def __init__(
+        self, ask_id: int = 0, attempt: int = 1, model_name: str = "default", session: dict[Any, Any] | None = None
+    ) -> None:
+        self.ask_id = ask_id
+        self.attempt = attempt
+        self.model_name = model_name
+        """The model's name in the config."""
+        self.session = {} if session is None else session
+        """A wrapper's notes, keyed by itself, for as long as the config or `using` block is in force."""
+        self.state: dict[Any, Any] = {}
+        """A wrapper's notes, keyed by itself, for this exchange."""
+        self.on_end: list[Callable[[Outcome], None]] = []
+        """Each is called once, when the exchange ends."""
+
+
+@dataclass(slots=True)
+class Request:
+    """One turn's question. The schema and the tools are the same objects each time, and must not be changed."""
+
+    transcript: tuple[Message, ...]
+    system: str = ""
+    schema: dict[str, Any] | None = None
+    """The answer's JSON Schema, with any type at its root. None asks for plain text."""
+    tools: Sequence[Tool] = ()
+    params: dict[str, Any] = field(default_factory=dict)
+    correction: str | None = None
+    """Set when the last message asks the model to answer again, and equal to its text."""
+    config_system: str | None = None
+    """The part of `system` that the config added."""
+    needs: frozenset[str] = frozenset()
+    """Which of "tools", "media" and "decisions" the model must support."""
+    timeout: float = DEFAULT_TIMEOUT
+    deadline: float = float("inf")
+    """When `timeout` runs out, on `time.monotonic`. A fallback sets it anew for each member."""
+    exchange: Exchange = field(default_factory=Exchange, repr=False)
+    on_text: Callable[[str | None], Awaitable[None]] | None = field(default=None, repr=False)
+    """Set when the ask is streamed. Await it with each new piece of the reply's text, or with None to take back what
+    was sent. The engine sends the text itself if a provider sends none."""
+
+    @property
+    def prompt(self) -> str:
+        """This ask's first user turn."""
+        return next(m.text for m in reversed(self.transcript) if isinstance(m, UserMessage) and m.data is not None)
+
+    def time_left(self) -> float:
+        """Seconds until the deadline. Raises NOLA3027 once it has passed."""
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise self.timed_out()
+        return left
+
+    def timed_out(self) -> NolaError:
+        return NolaError(
+            "NOLA3027",
+            f"the model did not answer within {self.timeout:g} s",
+            hint="allow more time with .with_timeout(seconds), or `timeout` in the config",
+        )
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    usage: Usage = Usage()
+    stop: Literal["end", "length", "refusal"] = "end"
+    model: str = ""
+    """Who really answered. Left empty, it becomes the model's name."""
+    native: dict[str, Any] | None = field(default=None, repr=False)
+    """Plain JSON that comes back in the transcript, such as reasoning state."""
+    replayed: bool = False
+    draft: bool = False
+    """The schema was held back so that tools could be called. If the text is no valid answer, the engine asks for one
+    without counting a correction."""
+
+
+class Model(Protocol):
+    """A custom provider."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def supports(self) -> Collection[str]: ...
+
+    def complete(self, request: Request) -> Reply | Awaitable[Reply]: ...
+
+
+class Provider:
+    """A model written once for blocking and awaited use. Its `respond` must keep to `request.deadline`."""
+
+    name: str = "model"
+    supports: Collection[str] = frozenset()
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        raise NotImplementedError
+
+    def objection(self, request: Request) -> NolaError | None:
+        """Why this model cannot take the request, known without sending it."""
+        return _lack(self, request)
+
+    def complete(self, request: Request) -> Reply:
+        return drive(respond(self, request, BLOCKING))
+
+    def __repr__(self) -> str:
+        return f"<model {self.name}>"
+
+
+def objection(model: Model, request: Request) -> NolaError | None:
+    return model.objection(request) if isinstance(model, Provider) else _lack(model, request)
+
+
+async def respond(model: Model, request: Request, io: IO) -> Reply:
+    if isinstance(model, Provider):
+        reply = await model.respond(request, io)
+    else:
+        reply = await call_in_time(model.complete, request, io)
+        if not isinstance(reply, Reply):
+            raise NolaError(
+                "NOLA3003",
+                f"the model `{model.name}` returned a {type(reply).__name__}, not a Reply",
+                hint="return nola_core.Reply(text=...) from its `complete`",
+            )
+    reply.model = reply.model or model.name
+    return reply
+
+
+async def call_in_time(function: Callable[[Request], Any], request: Request, io: IO) -> Any:
+    """Call a user's function of the request, and give up on it at the deadline."""
+    if io.blocking and request.timeout >= DEFAULT_TIMEOUT and not inspect.iscoroutinefunction(function):
+        # Blocking code can only be left behind on another thread. Spare it that unless a shorter limit was asked for.
+        result = await io.call(function, request)
+        request.time_left()
+        return result
+    with io.group() as group:
+        group.start(None, lambda io: io.call(function, request))
+        try:
+            done = await group.next(request.time_left())
+        except Late:
+            raise request.timed_out() from None
+    return done.result()
+
+
+def _lack(model: Model, request: Request) -> NolaError | None:
+    for need in sorted(request.needs):
+        if need in model.supports:
+            continue
+        if need == "decisions":
+            return NolaError(
+                "NOLA3018",
+                f"the model `{model.name}` cannot answer Choice, Scale or Prob",
+                hint="ask a decision model such as typesafe(), or ask for a plain Literal or bool",
+            )
+        return NolaError(
+            "NOLA3019",
+            f"the model `{model.name}` cannot use {need}",
+            hint="pick a model that can, with `ask with NAME` or .with_model(...)",
+        )
+    return None

@@ -1,0 +1,1 @@
+"""What an ask reports: events while it runs, and a receipt when it ends."""

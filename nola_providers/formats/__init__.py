@@ -1,0 +1,1 @@
+"""The vendors' wire formats: a request as JSON, and JSON as a reply. No I/O."""

@@ -1,0 +1,130 @@
+"""What a wire format is. A codec is pure: it turns a turn into JSON and JSON into a reply, and holds no state.
+
+A streamed reply is folded into the JSON that the same request would have got whole, so replies are decoded once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nola_core.models.protocol import Reply
+from nola_core.values.messages import Attachment, ToolMessage
+from nola_providers.schemas.nodes import Json
+
+if TYPE_CHECKING:
+    from nola_providers.formats.turn import Turn
+
+NO_TEXT = "(nothing)"
+"""Stands for an empty message, which vendors refuse."""
+
+
+class NoAnswer(Exception):
+    """A reply with status 200 that holds no answer."""
+
+    def __init__(self, message: str, *, retryable: bool = True) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+
+
+class Call(NamedTuple):
+    """A call as it is echoed: under an id and a name that the vendor takes, and with an object as its arguments."""
+
+    id: str
+    name: str
+    arguments: str
+    args: Json
+
+
+class Result(NamedTuple):
+    """A tool's result, with the id and name under which its call was sent."""
+
+    id: str
+    name: str
+    message: ToolMessage
+
+
+class Fold:
+    """Gathers the events of one streamed reply."""
+
+    def add(self, event: Json) -> str | None:
+        """Take one event, and return the text that it adds to the answer."""
+        raise NotImplementedError
+
+    def whole(self) -> Json | None:
+        """The reply, or None if the stream stopped before its end."""
+        raise NotImplementedError
+
+
+class Codec:
+    name: str
+    fold: type[Fold]
+    has_json_mode = True
+    fetches_files = True
+    """It can be sent the URL of a PDF."""
+
+    def path(self, model: str, streamed: bool) -> str:
+        raise NotImplementedError
+
+    def takes_id(self, call_id: str) -> bool:
+        return len(call_id) <= 40
+
+    def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
+        """Declare a tool. `described` holds its name and, if it has one, its description."""
+        raise NotImplementedError
+
+    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+        raise NotImplementedError
+
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+        """`native` is the state that `decode` kept, if this model may have it back."""
+        raise NotImplementedError
+
+    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+        """All the results of one turn. `before` is the last item sent before them."""
+        raise NotImplementedError
+
+    def body(self, turn: Turn) -> Json:
+        """The request, with the stand-ins of `prewritten.py` for its schema, tools and transcript."""
+        raise NotImplementedError
+
+    def decode(self, data: Json) -> Reply:
+        """Raises NoAnswer, or on JSON of another shape whatever Python does. State goes in `native["state"]`."""
+        raise NotImplementedError
+
+    def resume(self, body: Json, data: Json) -> Json | None:
+        """If the vendor paused this reply, the request that asks for the rest."""
+        return None
+
+    def join(self, earlier: Json, later: Json) -> Json:
+        """A paused reply and its rest, as one."""
+        raise NotImplementedError
+
+
+def data_url(attachment: Attachment) -> str:
+    return attachment.url or f"data:{attachment.media_type};base64,{attachment.base64}"
+
+
+def is_image(attachment: Attachment) -> bool:
+    return attachment.media_type.startswith("image/")
+
+
+def only_text(content: Sequence[str | Attachment]) -> str | None:
+    texts = [part for part in content if isinstance(part, str)]
+    return "".join(texts) if len(texts) == len(content) else None
+
+
+def present(**fields: Any) -> Json:
+    """The fields that are set."""
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def count(usage: Any, key: str) -> int:
+    """A token count. Hosts leave them out, or send null."""
+    value = usage.get(key) if usage else None
+    return value if isinstance(value, int) else 0
+
+
+def summed(earlier: Json | None, later: Json | None) -> Json:
+    """The token counts of two requests."""
+    return {key: count(earlier, key) + count(later, key) for key in (earlier or {}) | (later or {})}

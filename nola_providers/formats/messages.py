@@ -1,0 +1,179 @@
+"""Anthropic's Messages format."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from nola_core import jsontext
+from nola_core.models.protocol import Reply, Usage
+from nola_core.values.messages import Attachment, ToolCall
+from nola_providers.formats.codec import (
+    NO_TEXT,
+    Call,
+    Codec,
+    Fold,
+    NoAnswer,
+    Result,
+    count,
+    is_image,
+    only_text,
+    present,
+    summed,
+)
+from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
+from nola_providers.formats.turn import Turn
+from nola_providers.schemas.nodes import Json
+
+DEFAULT_CAP = 16_000
+"""The format requires a cap, and this one is low enough for a reply that is not streamed."""
+
+_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_DELTA_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "signature_delta": "signature",
+    "input_json_delta": "partial_json",
+}
+
+
+class _Fold(Fold):
+    def __init__(self) -> None:
+        self.message: Json = {}
+        self.blocks: dict[int, Json] = {}
+        self.pieces: dict[tuple[int, str], list[str]] = {}
+        self.ended = False
+
+    def add(self, event: Json) -> str | None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            if field := _DELTA_FIELDS.get(event["delta"]["type"]):
+                piece: str = event["delta"][field]
+                self.pieces.setdefault((event["index"], field), []).append(piece)
+                return piece if field == "text" else None
+        elif kind == "content_block_start":
+            self.blocks[event["index"]] = event["content_block"]
+            return event["content_block"].get("text") or None
+        elif kind == "message_start":
+            self.message = event["message"]
+        elif kind == "message_delta":
+            usage = (self.message.get("usage") or {}) | present(**event.get("usage") or {})
+            self.message |= {**event["delta"], "usage": usage}
+        elif kind == "message_stop":
+            self.ended = True
+        return None
+
+    def whole(self) -> Json | None:
+        if not self.ended:
+            return None
+        for (index, field), pieces in self.pieces.items():
+            block, text = self.blocks[index], "".join(pieces)
+            if field != "partial_json":
+                block[field] = (block.get(field) or "") + text
+            elif text:
+                try:
+                    block["input"] = jsontext.loads(text)
+                except ValueError:
+                    block["input"] = text  # Cut off or malformed: the engine says which.
+        return {**self.message, "content": list(self.blocks.values())}
+
+
+class Messages(Codec):
+    name = "Messages"
+    fold = _Fold
+    has_json_mode = False
+
+    def path(self, model: str, streamed: bool) -> str:
+        return "/v1/messages"
+
+    def takes_id(self, call_id: str) -> bool:
+        return _ID.fullmatch(call_id) is not None
+
+    def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
+        return described | present(input_schema=parameters, strict=strict or None)
+
+    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+        return [{"role": "user", "content": only_text(content) or _blocks(content)}]
+
+    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+        uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.args} for call in calls]
+        if native:
+            each = iter(uses)  # The same calls, but with ids and arguments that the vendor will take back.
+            blocks = [
+                block | next(each, {}) if block["type"] == "tool_use" else block
+                for block in native
+                if block["type"] != "text" or block["text"].strip()
+            ]
+        else:
+            blocks = _blocks([text]) + uses
+        return [{"role": "assistant", "content": blocks or NO_TEXT}]
+
+    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+        blocks = []
+        for call_id, _, message in results:
+            content = _blocks((message.text, *message.attachments)) if message.attachments else message.text
+            block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": content}
+            blocks.append(block if message.outcome == "ok" else block | {"is_error": True})
+        return [{"role": "user", "content": blocks}]
+
+    def body(self, turn: Turn) -> Json:
+        output = present(format=turn.answer and {"type": "json_schema", "schema": SCHEMA}, effort=turn.reasoning)
+        return present(
+            model=turn.model,
+            max_tokens=turn.max_output_tokens or DEFAULT_CAP,
+            system=turn.system or None,
+            messages=[TRANSCRIPT],
+            tools=turn.tools,
+            output_config=output or None,
+            temperature=turn.temperature,
+            # Writing the cache costs extra, so it is asked for only where another turn is likely.
+            cache_control={"type": "ephemeral"} if turn.tools or not turn.is_first else None,
+            stream=turn.streamed or None,
+        )
+
+    def decode(self, data: Json) -> Reply:
+        reason = data.get("stop_reason")
+        if reason == "schema_enforcement_failed":
+            raise NoAnswer("the model could not be held to the schema (schema_enforcement_failed)")
+        text, calls, keep = "", [], False
+        for block in data["content"]:
+            if block["type"] == "text":
+                text += block["text"]
+            elif block["type"] == "tool_use":
+                calls.append(ToolCall(block["name"], block.get("input"), block.get("id") or ""))
+            else:
+                keep = True
+        if reason == "refusal":
+            text = (data.get("stop_details") or {}).get("explanation") or text
+        usage = data.get("usage")
+        cached = count(usage, "cache_read_input_tokens")
+        read = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
+        cut = reason in ("max_tokens", "model_context_window_exceeded", "pause_turn")
+        return Reply(
+            text,
+            calls,
+            Usage(read, count(usage, "output_tokens"), cached),
+            "refusal" if reason == "refusal" else "length" if cut else "end",
+            data.get("model") or "",
+            {"state": data["content"]} if keep else None,
+        )
+
+    def resume(self, body: Json, data: Json) -> Json | None:
+        if data.get("stop_reason") != "pause_turn":
+            return None
+        return {**body, "messages": [*body["messages"], {"role": "assistant", "content": data["content"]}]}
+
+    def join(self, earlier: Json, later: Json) -> Json:
+        usage = summed(earlier.get("usage"), later.get("usage"))
+        return {**later, "content": earlier["content"] + later["content"], "usage": usage}
+
+
+def _blocks(content: Sequence[str | Attachment]) -> list[Json]:
+    blocks: list[Json] = []
+    for part in content:
+        if isinstance(part, Attachment):
+            inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+            source = {"type": "url", "url": part.url} if part.url else inline
+            blocks.append({"type": "image" if is_image(part) else "document", "source": source})
+        elif part.strip():  # A blank text block is refused.
+            blocks.append({"type": "text", "text": part})
+    return blocks

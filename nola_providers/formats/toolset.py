@@ -1,0 +1,100 @@
+"""An ask's tools as one vendor is sent them, worked out once, and their calls as the user's tools know them."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from nola_core import jsontext
+from nola_core.errors import NolaError
+from nola_core.values.messages import ToolCall
+from nola_providers.formats.prewritten import written
+from nola_providers.formats.profiles import Profile
+from nola_providers.schemas.dialects import Cost
+from nola_providers.schemas.nodes import ByIdentity, Json
+from nola_providers.schemas.restore import restore
+from nola_providers.schemas.rewrite import Rewritten, rewrite
+
+if TYPE_CHECKING:
+    from nola_core.schema.tools import Tool
+    from nola_providers.formats.codec import Codec
+
+_VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+def checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode('utf-8', 'replace')):08x}"
+
+
+def _valid_name(name: str) -> str:
+    if _VALID_NAME.fullmatch(name):
+        return name
+    if _VALID_NAME.fullmatch(undotted := name.replace(".", "__")):
+        return undotted
+    return _distinct_name(name)
+
+
+def _distinct_name(name: str) -> str:
+    return f"_{re.sub(r'[^A-Za-z0-9_-]', '_', name)[-54:]}_{checksum(name)}"
+
+
+def _as_object(schema: Json) -> Json:
+    """Even in their looser modes, vendors take only a plain object at the root of a tool's parameters."""
+    parameters = schema | {"type": "object"}
+    for key in ("anyOf", "allOf"):
+        if key in parameters:
+            told = f"({key}: {jsontext.dumps(parameters.pop(key))})"
+            parameters["description"] = f"{parameters.get('description', '')} {told}".strip()
+    return parameters
+
+
+class Toolset:
+    def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> None:
+        declarations: list[Json] = []
+        self._sent_names: dict[str, str] = {}
+        self._by_sent_name: dict[str, tuple[str, Rewritten]] = {}
+        own_names = {tool.name for tool in tools}
+        room, limits = profile.strict_tools, profile.strict.limits
+        loose = profile.loose._replace(name=f"{profile.loose.name}-tool", object_root=False)
+        for tool in tools:
+            name = _valid_name(tool.name)
+            if name != tool.name and (name in own_names or name in self._by_sent_name):
+                name = _distinct_name(tool.name)
+            strict = rewrite(tool.parameters, profile.strict) if room else None
+            if strict and profile.shared_limits:
+                total = Cost(*map(sum, zip(spent, strict.cost, strict=True)))
+                fits = all(used <= limit for used, limit in zip(total, limits, strict=True))
+                strict, spent = (strict, total) if fits else (None, spent)
+            strict = None if strict and strict.wrapped else strict
+            sent = strict or rewrite(tool.parameters, loose)
+            if sent is None:
+                raise NolaError(
+                    "NOLA2002", f"the parameters of `{tool.name}` nest too deeply", hint="give it a flatter schema"
+                )
+            room -= strict is not None
+            self._sent_names[tool.name] = name
+            self._by_sent_name[name] = tool.name, sent
+            described = {"name": name, "description": tool.description} if tool.description else {"name": name}
+            declarations.append(codec.tool(described, _as_object(sent.schema), strict is not None))
+        self.written = written(*declarations)
+        self.checksum = checksum(self.written.decode())
+
+    def sent_name(self, name: str) -> str:
+        """Also for a tool of an earlier ask, or one that the model made up."""
+        return self._sent_names.get(name) or _valid_name(name)
+
+    def restore(self, call: ToolCall) -> None:
+        if known := self._by_sent_name.get(call.name):
+            call.name = known[0]
+            call.arguments = restore(call.arguments, known[1])
+
+
+_cache: ByIdentity[Toolset] = ByIdentity(256)
+
+
+def toolset(tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> Toolset:
+    """`spent` is what the answer's schema takes of limits that it shares with the tools."""
+    key = id(codec), id(profile), spent, *map(id, tools)
+    return _cache.get(key, (profile, *tools), lambda: Toolset(tools, codec, profile, spent))

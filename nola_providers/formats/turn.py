@@ -1,0 +1,81 @@
+"""What one request holds, in no vendor's form: where the answer's type goes, which tools, which params."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from nola_core.models.protocol import Request
+from nola_core.values.messages import UserMessage
+from nola_providers.formats.prewritten import TOOLS
+from nola_providers.formats.profiles import Profile
+from nola_providers.formats.toolset import toolset
+from nola_providers.schemas import nodes
+from nola_providers.schemas.dialects import Cost
+from nola_providers.schemas.nodes import Json
+from nola_providers.schemas.notation import instruction
+from nola_providers.schemas.rewrite import Rewritten, needs_wrapper, rewrite
+
+if TYPE_CHECKING:
+    from nola_providers.formats.codec import Codec
+
+_FREE = Cost()
+
+
+class Turn:
+    answer: Rewritten | None = None
+    """The schema that the vendor is sent, if any."""
+    strict = False
+    json_only = False
+    """With no schema sent, the vendor still holds the reply to JSON."""
+    wrapped = False
+    draft = False
+    signature = ""
+    """Marks the native state of this turn's reply. Only state with the same mark goes back."""
+
+    def __init__(self, request: Request, model: str, codec: Codec, profile: Profile, params: Mapping[str, Any]) -> None:
+        self.model, self.profile = model, profile
+        self.system = request.system
+        self.is_first = len(request.transcript) == 1
+        self.streamed = request.on_text is not None
+        self.temperature: float | None = params.get("temperature") if profile.sampling else None
+        self.max_output_tokens: int | None = params.get("max_output_tokens")
+        self.reasoning: str | None = params.get("reasoning")
+        offered = request.tools
+        if request.schema is not None:
+            # Some hosts hold a reply to the schema from its first token, so that no tool can be called. There the
+            # schema waits until the model has stopped calling tools, and is only sent if that reply was no answer.
+            clash = not (profile.schema_with_tools and profile.enforces == "schema")
+            if offered and clash and profile.enforces != "nothing":
+                self.draft = request.correction is None
+                offered = offered if self.draft else ()
+            if offered and clash and profile.guesses and _opens_an_ask(request):
+                self.draft = True  # The type is not even told until the model has had one turn to call a tool.
+            else:
+                self._place(request.schema, codec, bool(offered))
+        spent = self.answer.cost if self.answer and profile.shared_limits else _FREE
+        self.toolset = toolset(request.tools, codec, profile, spent if request.tools else _FREE)
+        self.tools = [TOOLS] if offered else None
+
+    def _place(self, schema: Json, codec: Codec, after_tools: bool) -> None:
+        profile = self.profile
+        enforces = "nothing" if self.draft else profile.enforces
+        if enforces == "schema":
+            # Descriptions are sent once, where the model will read them.
+            self.answer = rewrite(schema, profile.strict, words=profile.shows_schema)
+            self.strict = self.answer is not None
+            if not self.strict and profile.loose_answers:
+                self.answer = rewrite(schema, profile.loose, words=profile.shows_schema)
+        if self.answer:
+            self.wrapped = self.answer.wrapped
+        elif enforces != "nothing" and codec.has_json_mode and not after_tools:
+            self.json_only = True
+            self.wrapped = profile.strict.object_root and needs_wrapper(nodes.resolved(schema, schema))
+        if not (self.answer and profile.shows_schema):
+            told = instruction(schema, wrapped=self.wrapped, after_tools=after_tools)
+            self.system = f"{self.system}\n\n{told}" if self.system else told
+
+
+def _opens_an_ask(request: Request) -> bool:
+    last = request.transcript[-1]
+    return isinstance(last, UserMessage) and last.data is not None

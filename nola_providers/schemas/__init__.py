@@ -1,0 +1,1 @@
+"""Rewriting a JSON Schema into the part of it that a vendor takes, and reading answers back."""
