@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from nola_core import Tool, ask, jsontext, using
-from nola_core.models.protocol import Exchange
+from nola_core.models.protocol import Attempt
 from tests.support import fakes
 
 FORMATS = [fakes.FakeChat, fakes.FakeResponses, fakes.FakeMessages, fakes.FakeGemini]
@@ -75,9 +75,9 @@ def prepare(kind, intent, script):
     connection, whole = model._connect(), intent.with_model(model)
 
     def codec():
-        exchange = Exchange()
+        attempt = Attempt()
         for request, reply in zip(requests, replies, strict=True):
-            request.exchange = exchange
+            request.attempt = attempt
             turn, body = connection.plan(request)
             connection.encode(request, turn, body)
             connection.decode(jsontext.loads(reply.decode()), turn)

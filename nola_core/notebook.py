@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from nola_core.compiler import inspection
 from nola_core.compiler.pipeline import Lowered, lower, parse
 from nola_core.compiler.scanner.statements import Scanner
-from nola_core.compiler.scanner.tokens import Place, Run, Token, TooDeep
+from nola_core.compiler.scanner.tokens import Enclosure, Run, Token, TooDeep
 from nola_core.engine import scopes
 from nola_core.import_hook import install
 
@@ -51,7 +51,7 @@ class _CellScanner(Scanner):
     def statement(self, token: Token, kind: int, word: str) -> Run:
         if found := _ESCAPED.match(self.source, token.start(kind)):
             self.escaped.append(found)
-            return self.run(found.end(), Place.STATEMENT)
+            return self.run(found.end(), Enclosure.STATEMENT)
         return super().statement(token, kind, word)
 
 

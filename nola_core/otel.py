@@ -160,7 +160,7 @@ class _Reporter:
         chat, ask.chat = ask.chat, None
         if chat is None or ask.request is None:
             return
-        vendor = ask.request.exchange.state.get("vendor", "nola")
+        vendor = ask.request.attempt.state.get("vendor", "nola")
         labels = {**chat.labels, "gen_ai.provider.name": _PROVIDERS.get(vendor, vendor)}
         chat.span.set_attributes(labels)
         ask.span.set_attribute("gen_ai.provider.name", labels["gen_ai.provider.name"])

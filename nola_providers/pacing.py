@@ -21,10 +21,10 @@ _PAST = float("-inf")
 def rate_limit(model: Model, requests_per_minute: float) -> Model:
     """Send at most this many requests a minute, retries included. Waiting in line does not use up the timeout."""
     require_number("requests_per_minute", requests_per_minute, "a number above 0", least=1e-6)
-    return _Paced(model, _Line(60 / requests_per_minute, os.urandom(16)))
+    return _Paced(model, _Schedule(60 / requests_per_minute, os.urandom(16)))
 
 
-class _Line:
+class _Schedule:
     """Each request books the next free moment. One that is cancelled while it waits gives its moment back."""
 
     def __init__(self, interval: float, identity: bytes) -> None:
@@ -54,19 +54,19 @@ class _Line:
 
 
 @functools.cache
-def _arrived(interval: float, identity: bytes) -> _Line:
+def _arrived(interval: float, identity: bytes) -> _Schedule:
     """A worker is sent the model anew with each chunk of work, and all those copies must stand in one line."""
-    return _Line(interval, identity)
+    return _Schedule(interval, identity)
 
 
 class _Paced(Wrapper):
-    def __init__(self, model: Model, line: _Line) -> None:
+    def __init__(self, model: Model, line: _Schedule) -> None:
         super().__init__("rate_limit", model)
         self.line = line
 
     async def respond(self, request: Request, io: IO) -> Reply:
         await self.line.wait(request, io)
-        state = request.exchange.state
+        state = request.attempt.state
         outer = state.get(PACERS, ())
         state[PACERS] = (*outer, self.line.wait)
         try:

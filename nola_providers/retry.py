@@ -1,7 +1,7 @@
 """Sending a request again after a fault that may pass.
 
 There is one loop, for a vendor's own attempts and for `with_retry`. Every attempt and wait fits inside the request's
-one deadline. A wrapper tells the models under it what is in force through `request.exchange.state`.
+one deadline. A wrapper tells the models under it what is in force through `request.attempt.state`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from nola_providers.wrapping import Wrapper, misuse, require_number
 T = TypeVar("T")
 
 PACERS = "nola.pacers"
-"""In an exchange's state: what enclosing rate limits want awaited before each repeat."""
+"""In an attempt's state: what enclosing rate limits want awaited before each repeat."""
 _IN_CHARGE = "nola.with_retry"
 
 
@@ -73,7 +73,7 @@ class _Retrying(Wrapper):
         self.policy = policy
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        state = request.exchange.state
+        state = request.attempt.state
         outer, state[_IN_CHARGE] = state.get(_IN_CHARGE), True
         try:
             return await _repeat(lambda: respond(self.model, request, io), self.policy, request, io)
@@ -83,7 +83,7 @@ class _Retrying(Wrapper):
 
 def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO) -> Awaitable[T]:
     """A vendor's own three attempts, or just one when a `with_retry` encloses it."""
-    return attempt() if request.exchange.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io)
+    return attempt() if request.attempt.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io)
 
 
 async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: Request, io: IO) -> T:
@@ -101,5 +101,5 @@ async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: 
         if request.on_text:
             await request.on_text(None)
         await io.sleep(wait)
-        for pace in request.exchange.state.get(PACERS, ()):
+        for pace in request.attempt.state.get(PACERS, ()):
             await pace(request, io)

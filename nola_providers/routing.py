@@ -1,7 +1,7 @@
 """Several models behind one: `fallback` and `round_robin`.
 
 Only a request moves from one member to the next, never the ask, so no tool runs twice. A member that has answered
-keeps the exchange while it works, since it holds the prompt cache and the reasoning state.
+keeps the attempt while it works, since it holds the prompt cache and the reasoning state.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError, ProviderError
-from nola_core.models.protocol import Model, Provider, Reply, Request, objection, respond
+from nola_core.models.protocol import Model, Provider, Reply, Request, respond, why_unsupported
 from nola_providers.wrapping import identity, misuse, require_model
 
 _NEVER = float("inf")
@@ -57,16 +57,16 @@ class _Team(Provider):
     def __reduce__(self) -> tuple[Any, ...]:
         return _Team, (self.kind, self.models)
 
-    def objection(self, request: Request) -> NolaError | None:
+    def why_unsupported(self, request: Request) -> NolaError | None:
         first = None
         for model in self.models:
-            if (error := objection(model, request)) is None:
+            if (error := why_unsupported(model, request)) is None:
                 return None
             first = first or error
         return first
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        state = request.exchange.state
+        state = request.attempt.state
         failures: dict[int, _Failure] = state.setdefault((self, "failures"), {})
         tried = False
         for index in self._order(request):
@@ -88,10 +88,10 @@ class _Team(Provider):
         raise _verdict(list(failures.values()))
 
     def _order(self, request: Request) -> Sequence[int]:
-        able = tuple(index for index, model in enumerate(self.models) if objection(model, request) is None)
-        if not able and (error := self.objection(request)):
+        able = tuple(index for index, model in enumerate(self.models) if why_unsupported(model, request) is None)
+        if not able and (error := self.why_unsupported(request)):
             raise error
-        if (kept := request.exchange.state.get(self)) in able:
+        if (kept := request.attempt.state.get(self)) in able:
             return (kept, *(index for index in able if index != kept))
         if self.kind == "fallback":
             return able

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nola_core.config.settings import is_model
 from nola_core.errors import Misuse, NolaError
-from nola_core.models.protocol import Model, Provider, Request, objection
+from nola_core.models.protocol import Model, Provider, Request, why_unsupported
 
 
 class Wrapper(Provider):
@@ -16,8 +16,8 @@ class Wrapper(Provider):
         self.name = model.name
         self.supports = model.supports
 
-    def objection(self, request: Request) -> NolaError | None:
-        return objection(self.model, request)
+    def why_unsupported(self, request: Request) -> NolaError | None:
+        return why_unsupported(self.model, request)
 
 
 def identity(model: Model) -> str:

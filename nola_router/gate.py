@@ -85,8 +85,8 @@ class Gate:
         check_cancelled()
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
-        frame = self._caller.in_tool(run_context.current.get().parent)
-        call.result = await frame.call(io, function, *checked.args, **checked.kwargs)
+        context = self._caller.in_tool(run_context.current.get().parent)
+        call.result = await context.call(io, function, *checked.args, **checked.kwargs)
 
 
 def _mean_the_same(tool: Tool, first: dict[str, Any], second: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nola_core.schema.normalize import Place
+from nola_core.schema.normalize import SchemaPosition
 from nola_core.schema.references import target
 
 _BRACKETED = re.compile(r"<+[^\W\d](?:[\w .'()-]|[,:] )*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
@@ -42,7 +42,7 @@ def placeholders(arguments: str, schema: dict[str, Any], query: str) -> list[str
                 needed = any(key in node.get("required", ()) for node in nodes)
                 yield from check(item, members, f"{path}.{key}" if path else key, key, needed)
 
-    return list(check(Place(schema, [schema]).read(arguments.strip() or "{}"), [schema], "", "", False))
+    return list(check(SchemaPosition(schema, [schema]).read(arguments.strip() or "{}"), [schema], "", "", False))
 
 
 def _is_stand_in(text: str, name: str, required: bool, typed: str) -> bool:

@@ -30,7 +30,7 @@ class QueryOptions(TypedDict, total=False):
     fallback_model: Model | str | None
 
 
-class Options(QueryOptions, total=False):
+class RouterOptions(QueryOptions, total=False):
     top_k: int
     none_description: str | None
     jev_instructions: str | None
@@ -42,8 +42,8 @@ class Options(QueryOptions, total=False):
 class Router:
     """Turns queries into calls of these tools, and keeps their index. Threads and tasks may share one."""
 
-    def __init__(self, tools: Any, **options: Unpack[Options]) -> None:
-        _check(options, Options)
+    def __init__(self, tools: Any, **options: Unpack[RouterOptions]) -> None:
+        _check(options, RouterOptions)
         self.tools = catalogue(tools)
         self._options = options
         self._shortlister = Shortlister(
@@ -75,7 +75,7 @@ class Router:
     async def _rank(self, result: RouteResult, io: IO) -> list[Ranked]:
         _check_query(result.query)
         if result.query.strip() and self.tools:
-            with result.timing("shortlist"), _own_frame():
+            with result.timing("shortlist"), _own_context():
                 await self._shortlister.rank(result, models_in_force().jev, io)
         return result.ranked
 
@@ -89,7 +89,7 @@ class Router:
                 result.message = "no tool fits this query"
         return result
 
-    async def _fill(self, result: RouteResult, options: Options, io: IO) -> None:
+    async def _fill(self, result: RouteResult, options: RouterOptions, io: IO) -> None:
         gate = Gate(result, options.get("execute", True), options.get("approve"))
         system = options.get("system") or ""
         filler = options.get("filler") or SHARED
@@ -106,23 +106,23 @@ class Router:
         if (model := options.get("fallback_model") or models_in_force().fallback) is None:
             result.message = NO_FALLBACK
             return
-        with result.timing("fallback"), _own_frame():
+        with result.timing("fallback"), _own_context():
             await Fallback(result, self.tools, gate).fill(model, system, io)
         result.timings["fallback"] -= result.timings.get("tools", 0)
 
 
-def handle_nl_query(query: str, tools: Any, **options: Unpack[Options]) -> RouteResult:
+def handle_nl_query(query: str, tools: Any, **options: Unpack[RouterOptions]) -> RouteResult:
     """Pick the call that a query asks for, out of functions, groups or Tools, and run it."""
     return Router(tools, **options).handle(query)
 
 
-async def handle_nl_query_async(query: str, tools: Any, **options: Unpack[Options]) -> RouteResult:
+async def handle_nl_query_async(query: str, tools: Any, **options: Unpack[RouterOptions]) -> RouteResult:
     router: Router = await _awaited().call(Router, tools, **options)  # Indexing would hold up the loop.
     return await router.handle_async(query)
 
 
 @contextmanager
-def _own_frame() -> Iterator[None]:
+def _own_context() -> Iterator[None]:
     """The router's asks keep a caller's budgets and settings, but not its context. The gate asks its approvals."""
     caller = run_context.current.get()
     token = run_context.current.set(

@@ -6,7 +6,7 @@ from nola_cli.console.watching import show_last, watch
 from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
 from nola_cli.processes import run_command
 from nola_cli.running import entry_of
-from nola_cli.running.options import Options
+from nola_cli.running.options import RunOptions
 
 CONTEXT_SETTINGS = PASS_THROUGH
 
@@ -36,5 +36,5 @@ def command(
 
             use_model(model)
     else:
-        words = run_command(entry_of(Options(*words, module=module)), words[1:], model, module=module)
+        words = run_command(entry_of(RunOptions(*words, module=module)), words[1:], model, module=module)
     raise typer.Exit(watch(words, verbose))

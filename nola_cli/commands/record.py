@@ -8,7 +8,7 @@ import typer
 from nola_cli.output import count, print_error, short_path
 from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
 from nola_cli.running import entry_of, run
-from nola_cli.running.options import Options
+from nola_cli.running.options import RunOptions
 from nola_core import runs
 from nola_core.config import settings
 from nola_core.diagnostic import printable
@@ -29,7 +29,7 @@ def command(program: Program = None, module: ModuleOption = False, model: ModelO
 
     With --model, that model answers, and its replies go to the config's ledger.
     """
-    options = Options(*program or (), module=module, model=model)
+    options = RunOptions(*program or (), module=module, model=model)
     entry_of(options)
     os.environ["NOLA_RECORD"] = "1"
     # The first exit handler runs last, after the program's threads and its own handlers.

@@ -4,7 +4,7 @@ import typer
 
 from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
 from nola_cli.running import run
-from nola_cli.running.options import Options
+from nola_cli.running.options import RunOptions
 
 CONTEXT_SETTINGS = PASS_THROUGH
 
@@ -17,4 +17,4 @@ def command(
     model: ModelOption = None,
 ) -> None:
     """Run a file or a project folder, as `python` would. Options go before ENTRY."""
-    raise typer.Exit(run(Options(*program or (), module=module, model=model, dry_run=dry_run, watch=watch)))
+    raise typer.Exit(run(RunOptions(*program or (), module=module, model=model, dry_run=dry_run, watch=watch)))

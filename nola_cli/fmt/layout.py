@@ -35,7 +35,7 @@ class Waiting(Exception):
     pass
 
 
-class Place(NamedTuple):
+class Margin(NamedTuple):
     indent: str  # of the line
     column: int
     trailing: int  # the width of the code that follows on the line
@@ -163,7 +163,7 @@ class Layout:
             node, (found, indent, depth, after) = pair
             between, position = code[position : found.start()], found.end()
             line = (line + between).rpartition("\n")[2]
-            place = Place(indent, self._width(line), after, in_brackets or depth > 0)
+            place = Margin(indent, self._width(line), after, in_brackets or depth > 0)
             written = self.source[node.start : node.end] if found[1] else self._node(node, place)
             if re.search(r"\bawait $", line[-7:]) and getattr(node, "form", "") == "ask":
                 written = f"({written})"  # ruff took these for needless
@@ -228,7 +228,7 @@ class Layout:
         is_text = not isinstance(node, Phrase) or (node.form == "texts" and len(node.parts) == 1 and not node.type)
         return self._width(self.source[node.start : node.end].partition("\n")[0]) if is_text else self.style.width + 1
 
-    def _node(self, node: Node, place: Place) -> str:
+    def _node(self, node: Node, place: Margin) -> str:
         flat = self._flat_node(node)
         if flat and place.column + self._width(flat) + place.trailing <= self.style.width:
             return flat
@@ -237,7 +237,7 @@ class Layout:
         taken = self._taken_apart(node)
         if not place.in_brackets and node.form != "context" and (not taken or _needs_brackets(node, taken[1])):
             inner = place.indent + self.style.indent
-            return f"(\n{inner}{self._node(node, Place(inner, self._width(inner), 0, True))}\n{place.indent})"
+            return f"(\n{inner}{self._node(node, Margin(inner, self._width(inner), 0, True))}\n{place.indent})"
         return self._over_lines(node, *taken, place) if taken else self.source[node.start : node.end]
 
     def _text(self, span: Span, indent: str) -> str:
@@ -245,7 +245,7 @@ class Layout:
         is_fixed = "\n" not in written or _has_long_hole(written)
         return written if is_fixed else reindent(written, indent, self.style.indent)
 
-    def _over_lines(self, node: Phrase, head: str, parts: list[Part], place: Place) -> str:
+    def _over_lines(self, node: Phrase, head: str, parts: list[Part], place: Margin) -> str:
         is_bare = node.form == "texts"
         deeper = place.indent if is_bare else place.indent + self.style.indent
         starts_row = [part.has_comment or part.kind in ("text", "link", "type") for part in parts]
@@ -269,7 +269,7 @@ class Layout:
                 text += _joint(part)
             column = self._width(text.rpartition("\n")[2])
             trailing = place.trailing if number == len(parts) - 1 else 0
-            text += self._part(part, flat, Place(indent, column, trailing, place.in_brackets))
+            text += self._part(part, flat, Margin(indent, column, trailing, place.in_brackets))
         return text[place.column :]
 
     def _is_crowded(self, part: Part, flat: str | None, line: str, deeper: str) -> bool:
@@ -279,7 +279,7 @@ class Layout:
         opening = _OPENING.findall(flat or self.source[slice(*part.span)])[0]
         return part.kind == "call" and self._width(f"{line} {opening}") > self.style.width
 
-    def _part(self, part: Part, flat: str | None, place: Place) -> str:
+    def _part(self, part: Part, flat: str | None, place: Margin) -> str:
         if part.kind == "text":
             return self._text(part.span, place.indent)
         if flat:

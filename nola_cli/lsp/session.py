@@ -27,7 +27,7 @@ T = TypeVar("T")
 MAX_RESTARTS = 3
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     path: str
     lines: Lines
     start: int
@@ -114,7 +114,7 @@ class Session:
             item["detail"] = in_users_terms(item.get("detail") or "", module, self._mirror)
         return offered
 
-    def definitions(self, path: str, offset: int) -> list[Place]:
+    def definitions(self, path: str, offset: int) -> list[Location]:
         typed = self._buffers[path].typed
         is_after_name = f"_{typed.source[offset - 1 : offset] or ' '}".isidentifier()
         at = _copy_of(typed, offset - is_after_name)
@@ -129,7 +129,7 @@ class Session:
                 positions = PositionMap(source, unchanged(source))
             start, end = (positions.text_lines.offset(*_place(location["range"][side])) for side in ("start", "end"))
             span = positions.source_span(start, end) if end else (0, 0)
-            places.append(Place(target, positions.source_lines, *span))
+            places.append(Location(target, positions.source_lines, *span))
         return places
 
     def close(self) -> None:

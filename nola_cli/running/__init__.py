@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from nola_cli.running.entry import ENTRY_VARIABLE, become, find_entry, find_module, prepare, run_module
-from nola_cli.running.options import Options
+from nola_cli.running.options import RunOptions
 from nola_cli.running.override import DRY_RUN, project_config, use_model
 from nola_core import install, runs
 from nola_core.config import discovery
 
 
-def entry_of(options: Options) -> Path:
+def entry_of(options: RunOptions) -> Path:
     return (find_module if options.module else find_entry)(*options.words[:1])
 
 
-def run(options: Options) -> int:
+def run(options: RunOptions) -> int:
     entry = entry_of(options)
     arguments = list(options.words[1:])
     if options.watch:

@@ -3,7 +3,7 @@
 from nola_core.errors import NolaError
 
 
-class Options:
+class RunOptions:
     def __init__(
         self, *words: str, module: bool = False, model: str | None = None, dry_run: bool = False, watch: bool = False
     ) -> None:
@@ -15,9 +15,9 @@ class Options:
         self.watch = watch
 
 
-def parse(arguments: list[str]) -> Options | None:
+def parse(arguments: list[str]) -> RunOptions | None:
     """Read a well-formed line. None leaves the rest, which is help and misuse, to Typer."""
-    options, rest = Options(), list(arguments)
+    options, rest = RunOptions(), list(arguments)
     while rest and rest[0].startswith("-") and (flag := rest.pop(0)) != "--":
         if flag == "--watch":
             options.watch = True

@@ -28,7 +28,7 @@ class StandIn(Wrapper):
                 self._by_name[name] = model
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        return await respond(self._by_name.get(request.exchange.model_name) or self._by_name["default"], request, io)
+        return await respond(self._by_name.get(request.attempt.model_name) or self._by_name["default"], request, io)
 
 
 def _ledger_of(model: object) -> Recorder | Replay | None:

@@ -16,13 +16,13 @@ import watchfiles
 from nola_cli.output import note, short_path
 from nola_cli.processes import kill_group, run_command, signal_group
 from nola_cli.running import project_folder
-from nola_cli.running.options import Options
+from nola_cli.running.options import RunOptions
 
 _GRACE_SECONDS = 2
 _FOREIGN = {"site-packages", "node_modules", "__pycache__"}
 
 
-def watch(entry: Path, arguments: list[str], options: Options) -> int:
+def watch(entry: Path, arguments: list[str], options: RunOptions) -> int:
     command = run_command(entry, arguments, options.model, options.dry_run, options.module)
     folders = {project_folder(entry).resolve(), entry.resolve().parent}
     signals: list[int] = []

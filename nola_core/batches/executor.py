@@ -23,7 +23,7 @@ from nola_core.batches.worker import Chunk, Job, Returned, run_chunk
 from nola_core.concurrency.io import IO, Done, Group
 from nola_core.config import discovery, settings
 from nola_core.engine.budgets import Budget, lend
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.engine.scopes import module_scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, require
@@ -40,24 +40,24 @@ async def run_on(
     items: Iterator[tuple[int, Any]],
     limit: int,
     return_exceptions: bool,
-    frame: Frame,
-    context: contextvars.Context,
+    context: RunContext,
+    variables: contextvars.Context,
     io: IO,
 ) -> AsyncGenerator[Done, None]:
     require(
         isinstance(executor, Executor), "executor", "a concurrent.futures.Executor; for Dask, client.get_executor()"
     )
-    require(frame.history is None, "executor", "no conversation, as workers cannot add to one")
-    layer = context.run(settings.current_layer)
+    require(context.history is None, "executor", "no conversation, as workers cannot add to one")
+    layer = variables.run(settings.current_layer)
     observers = layer.config().observers
     # A budget can be kept exactly only by one worker at a time.
-    lanes = 1 if frame.budgets else min(limit, _slots(executor) or math.isqrt(limit))
+    lanes = 1 if context.budgets else min(limit, _slots(executor) or math.isqrt(limit))
     job = Job(
         id=os.urandom(8).hex(),
         run=runs.run_id(),
         layers=[{**keys, "observers": ()} for keys in layer.all_keys()],
         config_file=discovery.find_config(),
-        frame=frame._replace(main_scope=module_scope(vars(sys.modules["__main__"]), frame), parent=None),
+        context=context._replace(main_scope=module_scope(vars(sys.modules["__main__"]), context), parent=None),
         limit=limit // lanes,
         return_exceptions=return_exceptions,
         wants_receipts=bool(layer.collectors or observers),
@@ -90,7 +90,7 @@ async def run_on(
                 for receipt in arrived:
                     for receipts in layer.collectors:
                         receipts.append(receipt)
-                    start = Event("ask_start", next_id(), frame.parent, receipt=receipt)
+                    start = Event("ask_start", next_id(), context.parent, receipt=receipt)
                     notify(observers, start)
                     notify(observers, start._replace(kind="ask_end", value=receipt.value, error=receipt.error))
                 for outcome in outcomes:
@@ -110,8 +110,8 @@ def _slots(executor: Any) -> int | None:
 
 
 async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Future[Returned]:
-    budgets = chunk.job.frame.budgets
-    await lend(chunk.job.frame, io)
+    budgets = chunk.job.context.budgets
+    await lend(chunk.job.context, io)
     try:
         with _blaming_the_executor():
             future = executor.submit(run_chunk, chunk)

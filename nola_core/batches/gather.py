@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 from nola_core.concurrency.io import IO, Done
 from nola_core.config.settings import is_count
 from nola_core.engine import run_context
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.errors import Misuse, ProviderError, coded, hide_our_frames
 from nola_core.intents.base import Intent, require
 
@@ -42,13 +42,13 @@ class Gather(Intent[list[T]]):
             )
         return map(_checked, self._items)
 
-    async def _perform(self, frame: Frame, io: IO) -> list[T]:
+    async def _perform(self, context: RunContext, io: IO) -> list[T]:
         failure: Exception | None = None
 
-        async def attempt(frame: Frame) -> list[T]:
+        async def attempt(context: RunContext) -> list[T]:
             nonlocal failure
             try:
-                async with contextlib.aclosing(self._results(frame, contextvars.copy_context(), io)) as results:
+                async with contextlib.aclosing(self._results(context, contextvars.copy_context(), io)) as results:
                     found = {index: result async for index, result in results}
             except Exception as error:
                 if failure is not None and isinstance(self._items, Iterator):
@@ -57,29 +57,29 @@ class Gather(Intent[list[T]]):
                 raise
             return [found[index] for index in range(len(found))]
 
-        return await self._attempts(attempt, frame)
+        return await self._attempts(attempt, context)
 
     def stream(self) -> Stream[tuple[int, T], list[T]]:  # type: ignore[override]
         """Get `(index, result)` for each item as it ends. Nothing is kept, so there is no `.result`."""
         from nola_core.intents.streaming import Stream
 
         require("retries" not in self._options, "with_retry", "effect on a streamed gather only on the intents inside")
-        frame = run_context.current.get().under(self._options)
+        context = run_context.current.get().under(self._options)
         if "conversation" in self._options:
-            frame = frame._replace(history=self._options["conversation"].messages)
-        return Stream(functools.partial(self._results, frame, contextvars.copy_context()))
+            context = context._replace(history=self._options["conversation"].messages)
+        return Stream(functools.partial(self._results, context, contextvars.copy_context()))
 
     async def _results(
-        self, frame: Frame, context: contextvars.Context, io: IO
+        self, context: RunContext, variables: contextvars.Context, io: IO
     ) -> AsyncGenerator[tuple[int, Any], None]:
-        items, frame = enumerate(self._take_items()), frame._replace(listener=None)
+        items, context = enumerate(self._take_items()), context._replace(listener=None)
         if self._executor is None:
-            outcomes = run_all(items, self._limit, frame, context, io)
+            outcomes = run_all(items, self._limit, context, variables, io)
         else:
             from nola_core.batches.executor import run_on
 
-            outcomes = run_on(self._executor, items, self._limit, self._return_exceptions, frame, context, io)
-        with self._progress_bar(frame) as advance:
+            outcomes = run_on(self._executor, items, self._limit, self._return_exceptions, context, variables, io)
+        with self._progress_bar(context) as advance:
             async with contextlib.aclosing(outcomes):
                 async for done in outcomes:
                     if stops_all(done.error, self._return_exceptions):
@@ -89,12 +89,12 @@ class Gather(Intent[list[T]]):
                         hide_our_frames(done.error)
                     yield done.key, done.value if done.error is None else done.error
 
-    def _progress_bar(self, frame: Frame) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
+    def _progress_bar(self, context: RunContext) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
         total = len(self._items) if isinstance(self._items, Sized) else None
         if run_context.console():
             from nola_core.observe.trace import gathering
 
-            return gathering(frame.parent, total)
+            return gathering(context.parent, total)
         if not self._progress:
             return contextlib.nullcontext(lambda failed: None)
         from nola_core.observe.progress import progress_bar
@@ -114,12 +114,12 @@ def _checked(item: Any) -> Any:
 
 
 async def run_all(
-    items: Iterable[tuple[int, Any]], limit: int, frame: Frame, context: contextvars.Context, io: IO
+    items: Iterable[tuple[int, Any]], limit: int, context: RunContext, variables: contextvars.Context, io: IO
 ) -> AsyncGenerator[Done, None]:
     """Yield how each numbered item ended, as it does."""
 
     async def run(intent: Intent[Any], io: IO) -> Any:
-        return await intent._within(frame, io)
+        return await intent._within(context, io)
 
     running = 0
     with io.group() as group:
@@ -127,7 +127,7 @@ async def run_all(
             if not isinstance(item, Intent):
                 yield Done(index, item)
                 continue
-            context.run(group.start, index, functools.partial(run, item))
+            variables.run(group.start, index, functools.partial(run, item))
             running += 1
             if running == limit:
                 yield await group.next()

@@ -18,7 +18,7 @@ from nola_core.batches.pickling import Parcel, pack
 from nola_core.concurrency.io import BLOCKING, Done, drive
 from nola_core.concurrency.threads import after_fork
 from nola_core.config import discovery, settings
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 
 _JOBS_KEPT = 8
 
@@ -31,7 +31,7 @@ class Job:
     run: str
     layers: list[dict[str, Any]]
     config_file: Path | None
-    frame: Frame
+    context: RunContext
     limit: int
     return_exceptions: bool
     wants_receipts: bool
@@ -63,14 +63,14 @@ def run_chunk(chunk: Chunk) -> Returned:
     if job.away:
         os.environ[runs.VARIABLE] = job.run
     lasting = _layer_of(job)
-    layer = settings.Layer({}, lasting)
+    layer = settings.ConfigLayer({}, lasting)
     layer.session = lasting.session
-    budgets = tuple(map(copy.copy, job.frame.budgets))
+    budgets = tuple(map(copy.copy, job.context.budgets))
     outcomes: list[Done] = []
 
     async def run() -> None:
-        frame = job.frame._replace(budgets=budgets, blocks_loop=False)
-        ends = run_all(chunk.items, job.limit, frame, contextvars.copy_context(), BLOCKING)
+        context = job.context._replace(budgets=budgets, blocks_loop=False)
+        ends = run_all(chunk.items, job.limit, context, contextvars.copy_context(), BLOCKING)
         async with contextlib.aclosing(ends):
             async for done in ends:
                 outcomes.append(done)
@@ -85,7 +85,7 @@ def run_chunk(chunk: Chunk) -> Returned:
     return Returned(pack(outcomes, receipts) if job.away else (outcomes, receipts), spent)
 
 
-_layers: dict[str, settings.Layer] = {}
+_layers: dict[str, settings.ConfigLayer] = {}
 _lock = threading.Lock()
 
 
@@ -97,7 +97,7 @@ def _renew_lock() -> None:
 after_fork(_renew_lock)
 
 
-def _layer_of(job: Job) -> settings.Layer:
+def _layer_of(job: Job) -> settings.ConfigLayer:
     """A job's models last from chunk to chunk, and so does their place in a ledger or a script."""
     with _lock:
         if job.id not in _layers:
@@ -105,7 +105,7 @@ def _layer_of(job: Job) -> settings.Layer:
             # A cluster may serve several projects. On a machine without the caller's file, the worker's own stands in.
             layer = _layer_from(path) if path and path.exists() and path != discovery.find_config() else None
             for keys in job.layers:
-                layer = settings.Layer(keys, layer)
+                layer = settings.ConfigLayer(keys, layer)
                 layer.collectors = ()
             assert layer is not None
             _layers[job.id] = layer
@@ -115,11 +115,11 @@ def _layer_of(job: Job) -> settings.Layer:
 
 
 @functools.cache
-def _layer_from(path: Path) -> settings.Layer:
+def _layer_from(path: Path) -> settings.ConfigLayer:
     return _FileLayer(discovery.load_config(path))
 
 
-class _FileLayer(settings.Layer):
+class _FileLayer(settings.ConfigLayer):
     def __init__(self, loaded: settings.Config) -> None:
         super().__init__({})
         self._loaded = loaded

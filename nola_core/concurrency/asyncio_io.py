@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from nola_core.concurrency.io import IO, Done, Group, Job, Late, Resolvable, check_cancelled, loop_is_running
+from nola_core.concurrency.io import IO, Done, Group, GroupTimeout, Job, Resolvable, check_cancelled, loop_is_running
 from nola_core.concurrency.threads import HAS_THREADS
 from nola_core.errors import NolaError
 
@@ -82,7 +82,7 @@ class _Tasks(Group):
                 async with asyncio.timeout(timeout):
                     return await self.next()
             except TimeoutError:
-                raise Late from None
+                raise GroupTimeout from None
         while not self._done:
             self._waiter = self._loop.create_future()
             await self._waiter

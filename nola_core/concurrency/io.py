@@ -67,7 +67,7 @@ class Group:
         raise NotImplementedError
 
     async def next(self, timeout: float | None = None) -> Done:
-        """Wait for the next job to end. Raises `Late` if the timeout comes first."""
+        """Wait for the next job to end. Raises `GroupTimeout` if the timeout comes first."""
         raise NotImplementedError
 
     def __enter__(self) -> Self:
@@ -87,7 +87,7 @@ class Group:
             self.post(done)
 
 
-class Late(Exception):
+class GroupTimeout(Exception):
     """No job of a group ended in time."""
 
 
@@ -159,7 +159,7 @@ class _Threads(Group):
                 return self._done.get(timeout=min(left, threads.LONGEST_WAIT))
             except Empty:
                 if (left := left - threads.LONGEST_WAIT) <= 0:
-                    raise Late from None
+                    raise GroupTimeout from None
 
 
 def loop_is_running() -> bool:

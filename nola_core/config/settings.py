@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nola_core.observe.receipts import Event, Receipt
 
 
-class _Options(TypedDict, total=False):
+class _ConfigOptions(TypedDict, total=False):
     force_model: Model | str | None
     system: str | None
     timeout: float
@@ -31,7 +31,7 @@ class _Options(TypedDict, total=False):
     observers: Iterable[Callable[[Event], object]]
 
 
-class Keys(_Options, total=False):
+class Keys(_ConfigOptions, total=False):
     model: Model | Mapping[str, Model]
 
 
@@ -81,7 +81,7 @@ class Config:
         )
 
 
-def define_config(model: Model | Mapping[str, Model], **options: Unpack[_Options]) -> Config:
+def define_config(model: Model | Mapping[str, Model], **options: Unpack[_ConfigOptions]) -> Config:
     """What `nola.config.py` sets `config` to. `model` is one model, or a mapping of names with a "default"."""
     return Config().replace(model=model, **options)
 
@@ -141,10 +141,10 @@ def _no_config() -> NolaError:
     return NolaError("NOLA3003", message, hint=hint)
 
 
-class Layer:
+class ConfigLayer:
     """One `using` block, or at the root, what `configure` set."""
 
-    def __init__(self, keys: dict[str, Any], parent: Layer | None = None) -> None:
+    def __init__(self, keys: dict[str, Any], parent: ConfigLayer | None = None) -> None:
         self.keys = keys
         self.parent = parent
         self.session: dict[Any, Any] = {}
@@ -163,8 +163,8 @@ class Layer:
         return [*(self.parent.all_keys() if self.parent else ()), self.keys]
 
 
-_shared = [Layer({})]
-_local: contextvars.ContextVar[Layer | None] = contextvars.ContextVar("nola_layer", default=None)
+_shared = [ConfigLayer({})]
+_local: contextvars.ContextVar[ConfigLayer | None] = contextvars.ContextVar("nola_layer", default=None)
 _file: list[Config] = []
 _file_lock = threading.RLock()
 
@@ -187,7 +187,7 @@ threads.after_fork(_renew_lock)
 runs.run_id()  # Children that start before the first ask belong to this run too.
 
 
-def current_layer() -> Layer:
+def current_layer() -> ConfigLayer:
     return _local.get() or _shared[-1]
 
 
@@ -224,12 +224,12 @@ def configure(**keys: Unpack[Keys]) -> None:
 @contextlib.contextmanager
 def using(*, all_threads: bool = False, **keys: Unpack[Keys]) -> Iterator[list[Receipt]]:
     """Set config keys for a block, and collect the receipt of each ask in it as that ask ends."""
-    with inside(Layer(_checked(keys), current_layer()), all_threads) as receipts:
+    with inside(ConfigLayer(_checked(keys), current_layer()), all_threads) as receipts:
         yield receipts
 
 
 @contextlib.contextmanager
-def inside(layer: Layer, all_threads: bool = False) -> Iterator[list[Receipt]]:
+def inside(layer: ConfigLayer, all_threads: bool = False) -> Iterator[list[Receipt]]:
     outer = _local.get()
     _local.set(layer)
     if all_threads:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from nola_core.concurrency.io import IO
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.schema.tool_lists import members
 from nola_core.schema.tools import Tool
 
@@ -23,10 +23,10 @@ class Approval:
         return self.only is None or any(target in self.only for target in (name, *_layers(function)))
 
 
-async def approved(frame: Frame, io: IO, name: str, function: Callable[..., Any], args: dict[str, Any]) -> bool:
-    for approval in frame.approvals:
+async def approved(context: RunContext, io: IO, name: str, function: Callable[..., Any], args: dict[str, Any]) -> bool:
+    for approval in context.approvals:
         if approval.covers(name, function):
-            outside = frame._replace(approvals=(), history=None, listener=None)
+            outside = context._replace(approvals=(), history=None, listener=None)
             if await outside.call(io, approval.function, name, dict(args)) is not True:
                 return False
     return True

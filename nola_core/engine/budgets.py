@@ -8,7 +8,7 @@ from typing import Any
 
 from nola_core.concurrency.io import IO
 from nola_core.engine import run_context
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.errors import NolaError
 from nola_core.models.protocol import Usage
 
@@ -84,25 +84,25 @@ class Budget:
             self._lent = False
 
 
-async def admit(frame: Frame, io: IO) -> Callable[[Usage | None], None]:
+async def admit(context: RunContext, io: IO) -> Callable[[Usage | None], None]:
     """Wait until every budget allows one more request. Call what this returns with its cost, once it has ended."""
-    waits, awaited = not frame.blocks_loop, frame.listener is None or not io.blocking
+    waits, awaited = not context.blocks_loop, context.listener is None or not io.blocking
     await _hold_all(
-        frame.budgets, lambda each: each.reserve(waits, awaited), lambda each: each.release(None, awaited, False), io
+        context.budgets, lambda each: each.reserve(waits, awaited), lambda each: each.release(None, awaited, False), io
     )
     # An ask that a custom model or an observer makes meanwhile would wait for this very request.
     token = run_context.current.set(run_context.current.get()._replace(budgets=()))
 
     def settle(usage: Usage | None) -> None:
-        for budget in frame.budgets:
+        for budget in context.budgets:
             budget.release(usage, awaited)
         run_context.current.reset(token)
 
     return settle
 
 
-async def lend(frame: Frame, io: IO) -> None:
-    await _hold_all(frame.budgets, lambda each: each.lend(not frame.blocks_loop), Budget.take_back, io)
+async def lend(context: RunContext, io: IO) -> None:
+    await _hold_all(context.budgets, lambda each: each.lend(not context.blocks_loop), Budget.take_back, io)
 
 
 async def _hold_all(

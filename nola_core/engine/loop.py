@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 from nola_core.concurrency.io import IO, check_cancelled
 from nola_core.config.settings import current_layer
 from nola_core.engine.prompt import SYSTEM, Prompt
-from nola_core.engine.run_context import Frame, observers_of
+from nola_core.engine.run_context import RunContext, observers_of
 from nola_core.engine.tool_calls import Finish, run_calls
 from nola_core.errors import NolaError
 from nola_core.jsontext import encodable
-from nola_core.models.protocol import Exchange, Outcome, Reply, Request, objection, respond
+from nola_core.models.protocol import Attempt, Outcome, Reply, Request, respond, why_unsupported
 from nola_core.observe.receipts import Event, Kind, Receipt, Turn, next_id, notify
 from nola_core.schema.answers import Answer
 from nola_core.schema.problems import Invalid
@@ -31,12 +31,12 @@ MAX_CALLS_IN_A_TURN = 1000
 _PROBLEMS_SHOWN = 20
 
 
-class Inquiry:
+class AskRun:
     """One ask as it runs, over all its attempts."""
 
-    def __init__(self, site: str, title: str, frame: Frame, io: IO) -> None:
+    def __init__(self, site: str, title: str, context: RunContext, io: IO) -> None:
         self.id = next_id()
-        self.title, self.frame, self.io = title, frame, io
+        self.title, self.context, self.io = title, context, io
         self.receipt = Receipt(site)
         self.layer = current_layer()
         self.config = self.layer.config()
@@ -48,12 +48,12 @@ class Inquiry:
         self.message, self.answer = prompt.message, answer
         self.receipt.prompt = prompt.message.text
         self.tools: dict[str, Tool] = by_name(prompt.tools) if prompt.tools else {}
-        self.model, self.model_name = self.config.pick(self.frame.model)
+        self.model, self.model_name = self.config.pick(self.context.model)
 
     def event(
         self, kind: Kind, value: Any = None, name: str | None = None, error: BaseException | None = None
     ) -> Event:
-        event = Event(kind, self.id, self.frame.parent, name or self.title, value, self.receipt, error)
+        event = Event(kind, self.id, self.context.parent, name or self.title, value, self.receipt, error)
         notify(self.observers, event)
         return event
 
@@ -74,16 +74,16 @@ class Inquiry:
         if self.observers:
             self.event("ask_end", value, error=error)
 
-    async def attempt(self, frame: Frame) -> Any:
+    async def attempt(self, context: RunContext) -> Any:
         self._attempts += 1
         if self._attempts > 1:
             self.event("reset")
-        exchange = Exchange(self.id, self._attempts, self.model_name, self.layer.session)
-        known = len(frame.history or ())
-        transcript: list[Message] = [*(frame.history or ()), self.message]
+        attempt = Attempt(self.id, self._attempts, self.model_name, self.layer.session)
+        known = len(context.history or ())
+        transcript: list[Message] = [*(context.history or ()), self.message]
         outcome: Outcome = "failed"
         try:
-            value = await self._converse(transcript, exchange)
+            value = await self._converse(transcript, attempt)
             outcome = "answered"
         except _StillInvalid as invalid:
             outcome = "invalid"
@@ -94,15 +94,15 @@ class Inquiry:
                 hint="describe the fields more closely, loosen the type, or try again with .with_retry(n)",
             ) from None
         finally:
-            for callback in exchange.on_end:
+            for callback in attempt.on_end:
                 callback(outcome)
-        if frame.history is not None:
-            frame.history.extend(transcript[known:])
+        if context.history is not None:
+            context.history.extend(transcript[known:])
         return value
 
-    async def _converse(self, transcript: list[Message], exchange: Exchange) -> Any:
+    async def _converse(self, transcript: list[Message], attempt: Attempt) -> Any:
         corrections_left = self.config.max_corrections
-        max_turns = self.frame.max_turns or self.config.max_turns
+        max_turns = self.context.max_turns or self.config.max_turns
         correction: str | None = None
         needs = {"tools"} if self.tools else set()
         if self.answer.decisions:
@@ -114,7 +114,7 @@ class Inquiry:
             turn += 1
             _take_stock(transcript[seen:], needs, call_ids)
             seen = len(transcript)
-            reply = await self._send(self._request(transcript, tools, needs, correction, exchange))
+            reply = await self._send(self._request(transcript, tools, needs, correction, attempt))
             calls = _with_ids(reply.tool_calls, call_ids) if reply.tool_calls else ()
             transcript.append(AssistantMessage(encodable(reply.text), calls, reply.native))
             if calls:
@@ -126,7 +126,7 @@ class Inquiry:
                 correction = None
                 continue
             try:
-                return self.frame.validate(self.answer.parse, reply.text)
+                return self.context.validate(self.answer.parse, reply.text)
             except Invalid as invalid:
                 problems = invalid.problems
             if reply.draft and correction is None:
@@ -138,8 +138,8 @@ class Inquiry:
                 corrections_left -= 1
                 correction = f"That answer is not valid:\n{_listed(problems)}\nGive the whole answer again, corrected."
             transcript.append(UserMessage((encodable(correction),)))
-            if self.frame.listener is not None:
-                await self.frame.listener(self.event("reset"))
+            if self.context.listener is not None:
+                await self.context.listener(self.event("reset"))
 
     def _request(
         self,
@@ -147,7 +147,7 @@ class Inquiry:
         tools: Sequence[Tool],
         needs: set[str],
         correction: str | None,
-        exchange: Exchange,
+        attempt: Attempt,
     ) -> Request:
         added = self.config.system
         request = Request(
@@ -155,30 +155,30 @@ class Inquiry:
             system=f"{SYSTEM}\n\n{added}" if added else SYSTEM,
             schema=self.answer.schema,
             tools=tools,
-            params=dict(self.frame.params),
+            params=dict(self.context.params),
             correction=correction,
             config_system=added,
             needs=frozenset(needs),
-            timeout=self.frame.timeout or self.config.timeout,
-            exchange=exchange,
+            timeout=self.context.timeout or self.config.timeout,
+            attempt=attempt,
         )
         self.receipt._first = self.receipt._first or request
-        if (error := objection(self.model, request)) is not None:
+        if (error := why_unsupported(self.model, request)) is not None:
             raise error
         return request
 
     async def _send(self, request: Request) -> Reply:
         settle, relay, reply = None, None, None
         check_cancelled()
-        if self.frame.budgets:
+        if self.context.budgets:
             from nola_core.engine.budgets import admit
 
-            settle = await admit(self.frame, self.io)
+            settle = await admit(self.context, self.io)
         try:
-            if self.frame.listener is not None:
+            if self.context.listener is not None:
                 from nola_core.intents.streaming import Relay
 
-                request.on_text = relay = Relay(self, self.frame.listener)
+                request.on_text = relay = Relay(self, self.context.listener)
             if self.observers:
                 self.event("request", request, self.model.name)
             request.deadline = time.monotonic() + request.timeout

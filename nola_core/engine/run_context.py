@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Frame(NamedTuple):
+class RunContext(NamedTuple):
     scopes: tuple[Scope, ...] = ()
     """The context of the infer functions that are running, outermost first."""
     model: Model | str | None = None
@@ -43,8 +43,8 @@ class Frame(NamedTuple):
     main_scope: Scope | None = None
     """In an executor's worker, the module context of the program's entry script."""
 
-    def under(self, options: dict[str, Any]) -> Frame:
-        """The frame inside an intent with these options. The nearest setting wins; guards add up."""
+    def under(self, options: dict[str, Any]) -> RunContext:
+        """The context inside an intent with these options. The nearest setting wins; guards add up."""
         changes = {key: value for key, value in options.items() if key in self._fields}
         if "params" in options:
             changes["params"] = merge_params(self.params, options["params"])
@@ -54,12 +54,12 @@ class Frame(NamedTuple):
             changes["budgets"] = (*(budget() for budget in options["budgets"]), *self.budgets)
         return self._replace(**changes)
 
-    def in_tool(self, parent: int | None) -> Frame:
+    def in_tool(self, parent: int | None) -> RunContext:
         """Context, the conversation and a stream stop at a tool. Settings and guards go on into it."""
         return self._replace(scopes=(), history=None, listener=None, parent=parent)
 
     async def call(self, io: IO, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call the user's function with this frame in force."""
+        """Call the user's function with this context in force."""
         token = current.set(self)
         try:
             return await io.call(function, *args, **kwargs)
@@ -77,7 +77,7 @@ class Frame(NamedTuple):
             current.reset(token)
 
 
-current: contextvars.ContextVar[Frame] = contextvars.ContextVar("nola_frame", default=Frame())  # noqa: B039
+current: contextvars.ContextVar[RunContext] = contextvars.ContextVar("nola_frame", default=RunContext())  # noqa: B039
 
 
 def merge_params(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:

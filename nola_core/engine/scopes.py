@@ -74,10 +74,10 @@ def context(*parts: Said | Callable[[], Said]) -> None:
     scope.add(*parts)
 
 
-def module_scope(names: Mapping[str, Any], frame: run_context.Frame) -> Scope | None:
+def module_scope(names: Mapping[str, Any], context: run_context.RunContext) -> Scope | None:
     """The context of the module with these globals."""
-    if frame.main_scope is not None and names.get("__name__") in ("__main__", "__mp_main__"):
-        return frame.main_scope
+    if context.main_scope is not None and names.get("__name__") in ("__main__", "__mp_main__"):
+        return context.main_scope
     return _own_scope(names)
 
 

@@ -16,7 +16,7 @@ from nola_core.schema.serialize import show
 from nola_core.values.messages import ToolCall, ToolMessage
 
 if TYPE_CHECKING:
-    from nola_core.engine.loop import Inquiry
+    from nola_core.engine.loop import AskRun
 
 
 class Finish(BaseException):
@@ -29,21 +29,21 @@ class Finish(BaseException):
 class Execution:
     """One call of the user's function, by the model's choice or by a call intent."""
 
-    def __init__(self, inquiry: Inquiry, name: str, args: dict[str, Any]) -> None:
+    def __init__(self, ask_run: AskRun, name: str, args: dict[str, Any]) -> None:
         self.id = next_id()
-        self.inquiry = inquiry
+        self.ask_run = ask_run
         self.call = Call(name, args)
-        if inquiry.receipt.turns:
-            inquiry.receipt.turns[-1].calls.append(self.call)
+        if ask_run.receipt.turns:
+            ask_run.receipt.turns[-1].calls.append(self.call)
 
     async def approve(self, function: Callable[..., Any]) -> bool:
-        frame, call = self.inquiry.frame, self.call
-        if not frame.approvals:
+        context, call = self.ask_run.context, self.call
+        if not context.approvals:
             return True
         from nola_core.engine.approvals import approved
 
         call.outcome, call.error = "denied", "This call was not approved, so it did not run."
-        if not await approved(frame, self.inquiry.io, call.name, function, call.args):
+        if not await approved(context, self.ask_run.io, call.name, function, call.args):
             return False
         call.outcome, call.error = "ok", None
         return True
@@ -54,7 +54,7 @@ class Execution:
         self.notify("tool_start")
         started = time.perf_counter()
         try:
-            call.result = await self.inquiry.frame.in_tool(self.id).call(io, function)
+            call.result = await self.ask_run.context.in_tool(self.id).call(io, function)
             return call.result
         except Finish as finish:
             call.result = finish.value
@@ -75,32 +75,32 @@ class Execution:
         self.notify("tool_end")
 
     def notify(self, kind: Kind, error: BaseException | None = None) -> None:
-        if self.inquiry.observers:
-            notify(self.inquiry.observers, self._event(kind, error))
+        if self.ask_run.observers:
+            notify(self.ask_run.observers, self._event(kind, error))
 
     async def stream(self, kind: Kind) -> None:
         """Only the ask's own coroutine may call this, as a stream pauses it here."""
-        if self.inquiry.frame.listener is not None:
-            await self.inquiry.frame.listener(self._event(kind))
+        if self.ask_run.context.listener is not None:
+            await self.ask_run.context.listener(self._event(kind))
 
     def _event(self, kind: Kind, error: BaseException | None = None) -> Event:
-        return Event(kind, self.id, self.inquiry.id, self.call.name, self.call, self.inquiry.receipt, error)
+        return Event(kind, self.id, self.ask_run.id, self.call.name, self.call, self.ask_run.receipt, error)
 
 
 class _ToolRun(Execution):
-    def __init__(self, inquiry: Inquiry, asked: ToolCall) -> None:
-        super().__init__(inquiry, asked.name, {})
+    def __init__(self, ask_run: AskRun, asked: ToolCall) -> None:
+        super().__init__(ask_run, asked.name, {})
         self.asked = asked
         self.function: Callable[[], Any] | None = None
         self.finish: Finish | None = None
 
     async def prepare(self) -> None:
-        call, tools = self.call, self.inquiry.tools
+        call, tools = self.call, self.ask_run.tools
         try:
             if call.name not in tools:
                 raise Invalid([f"there is no tool `{call.name}`; the tools are: {', '.join(tools) or 'none'}"])
             tool = tools[call.name]
-            args, kwargs = self.inquiry.frame.validate(tool.bind, self.asked.arguments)
+            args, kwargs = self.ask_run.context.validate(tool.bind, self.asked.arguments)
         except Invalid as invalid:
             call.args, call.outcome = self.asked.args, "invalid"
             call.error = "The call did not run:\n" + "\n".join(f"- {problem}" for problem in invalid.problems[:20])
@@ -136,20 +136,20 @@ class _ToolRun(Execution):
         return ToolMessage(self.asked.id, call.name, text, text if call.outcome == "retry" else None, call.outcome)
 
 
-async def run_calls(inquiry: Inquiry, calls: Sequence[ToolCall]) -> list[ToolMessage]:
+async def run_calls(ask_run: AskRun, calls: Sequence[ToolCall]) -> list[ToolMessage]:
     """Run a turn's calls, and return their results in the order listed."""
     runs: list[_ToolRun] = []
     results: dict[_ToolRun, ToolMessage] = {}
-    parallel = inquiry.frame.parallel_tools and len(calls) > 1
+    parallel = ask_run.context.parallel_tools and len(calls) > 1
     for asked in calls:
-        runs.append(run := _ToolRun(inquiry, asked))
+        runs.append(run := _ToolRun(ask_run, asked))
         await run.prepare()
         if not parallel:
-            results[run] = await run.execute(inquiry.io)
+            results[run] = await run.execute(ask_run.io)
             await run.stream("tool_end")
     if parallel:
         failures = {}
-        with inquiry.io.group() as group:
+        with ask_run.io.group() as group:
             for run in runs:
                 group.start(run, run.execute)
             # A call that has begun may have side effects, so all of them end, and reach the receipt, before one fails.

@@ -9,9 +9,9 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from nola_core.concurrency.io import IO
-from nola_core.engine.loop import Inquiry
+from nola_core.engine.loop import AskRun
 from nola_core.engine.prompt import Part, Prompt
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.engine.scopes import check_parts, module_scope, portable_globals
 from nola_core.errors import NolaError, placed, user_place
 from nola_core.intents.base import Intent, T_co
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Question(Intent[T_co]):
+class PromptedIntent(Intent[T_co]):
     """An intent that is written at one place, and leaves a receipt: an ask or a call intent."""
 
     def __init__(self, caller: FrameType, parts: tuple[Part, ...]) -> None:
@@ -33,32 +33,32 @@ class Question(Intent[T_co]):
         self._globals: Mapping[str, Any] = caller.f_globals
         self._parts = parts
 
-    def _prepare(self, inquiry: Inquiry, frame: Frame) -> Callable[[Frame], Awaitable[T_co]]:
+    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
         """Fix the prompt and the tools, and return what makes one attempt."""
         raise NotImplementedError
 
     def _title(self) -> str:
         return " … ".join([part for part in self._parts if isinstance(part, str)])
 
-    def _prompt(self, frame: Frame, call: str | None = None) -> Prompt:
-        module = module_scope(self._globals, frame)
-        return Prompt(frame.scopes if module is None else (module, *frame.scopes), self._parts, call)
+    def _prompt(self, context: RunContext, call: str | None = None) -> Prompt:
+        module = module_scope(self._globals, context)
+        return Prompt(context.scopes if module is None else (module, *context.scopes), self._parts, call)
 
-    async def _perform(self, frame: Frame, io: IO) -> T_co:
+    async def _perform(self, context: RunContext, io: IO) -> T_co:
         started = time.perf_counter()
-        inquiry = None
+        ask_run = None
         try:
-            inquiry = Inquiry(f"{self._path or 'nola'}:{self._line}", self._title(), frame, io)
-            attempt = self._prepare(inquiry, frame)
-            inquiry.start()
-            value = await self._attempts(attempt, frame)
+            ask_run = AskRun(f"{self._path or 'nola'}:{self._line}", self._title(), context, io)
+            attempt = self._prepare(ask_run, context)
+            ask_run.start()
+            value = await self._attempts(attempt, context)
         except BaseException as error:
             if isinstance(error, NolaError):
                 placed(error, self._path, self._line)
-            if inquiry is not None:
-                inquiry.end(time.perf_counter() - started, None, error)
+            if ask_run is not None:
+                ask_run.end(time.perf_counter() - started, None, error)
             raise
-        inquiry.end(time.perf_counter() - started, value, None)
+        ask_run.end(time.perf_counter() - started, value, None)
         return value
 
     def __getstate__(self) -> dict[str, Any]:
@@ -68,12 +68,12 @@ class Question(Intent[T_co]):
         return f"<Intent {self._title()!r} at {self._path}:{self._line}, not yet run>"
 
 
-class Ask(Question[T_co]):
+class Ask(PromptedIntent[T_co]):
     _returns: Any
 
-    def _prepare(self, inquiry: Inquiry, frame: Frame) -> Callable[[Frame], Awaitable[T_co]]:
-        inquiry.pose(self._prompt(frame), answer_for(self._returns))
-        return inquiry.attempt
+    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
+        ask_run.pose(self._prompt(context), answer_for(self._returns))
+        return ask_run.attempt
 
 
 def task_parts(parts: tuple[Any, ...], function: str, kinds: tuple[Any, ...]) -> tuple[Part, ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, TypeVar
 from nola_core.concurrency.io import BLOCKING, IO, Resolvable, drive, loop_is_running
 from nola_core.config.settings import is_count, is_duration, is_model
 from nola_core.engine import run_context
-from nola_core.engine.run_context import Frame
+from nola_core.engine.run_context import RunContext
 from nola_core.errors import Misuse, coded, hide_our_frames
 from nola_core.models.protocol import Model
 from nola_core.observe.receipts import Event
@@ -31,34 +31,34 @@ class Intent(Resolvable, Generic[T_co]):
     _runs_user_code = False
     """Whether the user's own code makes the asks, so that a stream cannot pause it on the consumer's thread."""
 
-    async def _perform(self, frame: Frame, io: IO) -> T_co:
+    async def _perform(self, context: RunContext, io: IO) -> T_co:
         """Do the work of this kind of intent, passing what `with_retry` repeats to `_attempts`."""
         raise NotImplementedError
 
     async def resolve(self, io: IO) -> T_co:
         return await self._within(run_context.current.get(), io)
 
-    def _within(self, outer: Frame, io: IO) -> Awaitable[T_co]:
+    def _within(self, outer: RunContext, io: IO) -> Awaitable[T_co]:
         if outer.budgets and io.blocking and loop_is_running():
             outer = outer._replace(blocks_loop=True)
         return self._perform(outer.under(self._options) if self._options else outer, io)
 
-    async def _attempts(self, attempt: Callable[[Frame], Awaitable[T_co]], frame: Frame) -> T_co:
+    async def _attempts(self, attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext) -> T_co:
         """Make attempts until one succeeds. Only that one adds to a conversation."""
         chat: Conversation | None = self._options.get("conversation")
-        history = frame.history if chat is None else chat.messages
+        history = context.history if chat is None else chat.messages
         retries = self._options.get("retries", 0)
         while True:
             known = len(history or ())
             draft = None if history is None else history[:known]
             try:
-                value = await attempt(frame if draft is None else frame._replace(history=draft))
+                value = await attempt(context if draft is None else context._replace(history=draft))
             except Exception as error:
                 if not retries or any(inner.code not in _WORTH_RETRYING for inner in coded(error)):
                     raise
                 retries -= 1
-                if frame.listener is not None:
-                    await frame.listener(Event("reset", frame.parent or 0, None, error=error))
+                if context.listener is not None:
+                    await context.listener(Event("reset", context.parent or 0, None, error=error))
             else:
                 if history is not None and draft is not None:
                     history += draft[known:]

@@ -8,11 +8,11 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
-from nola_core.engine.loop import Inquiry
-from nola_core.engine.run_context import Frame
+from nola_core.engine.loop import AskRun
+from nola_core.engine.run_context import RunContext
 from nola_core.engine.tool_calls import Execution
 from nola_core.errors import NolaError
-from nola_core.intents.asks import Question, task_parts
+from nola_core.intents.asks import PromptedIntent, task_parts
 from nola_core.intents.base import T_co
 from nola_core.schema.answers import slots_answer
 
@@ -97,7 +97,7 @@ def _own_name(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-class CallIntent(Question[T_co]):
+class CallIntent(PromptedIntent[T_co]):
     _function: Callable[..., Any]
     _args: list[Any]
     _kwargs: dict[str, Any]
@@ -109,7 +109,7 @@ class CallIntent(Question[T_co]):
     def _title(self) -> str:
         return f"{super()._title()} {_own_name(self._function)}(…)".lstrip()
 
-    def _prepare(self, inquiry: Inquiry, frame: Frame) -> Callable[[Frame], Awaitable[T_co]]:
+    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
         function, name = self._function, _own_name(self._function)
         if not callable(function):
             raise NolaError(
@@ -123,12 +123,12 @@ class CallIntent(Question[T_co]):
         for parameter, template in templates:
             _fill(template, (parameter,), lambda path, blank: blanks.append((path, blank.text, blank.type)))
         if blanks:
-            inquiry.pose(self._prompt(frame, name), slots_answer(tuple(blanks)))
+            ask_run.pose(self._prompt(context, name), slots_answer(tuple(blanks)))
 
-        async def attempt(frame: Frame) -> T_co:
-            answers = iter(await inquiry.attempt(frame) if blanks else ())
+        async def attempt(context: RunContext) -> T_co:
+            answers = iter(await ask_run.attempt(context) if blanks else ())
             values = [_fill(template, (), lambda path, blank: next(answers)) for _, template in templates]
-            execution = Execution(inquiry, name, dict(zip(names, values, strict=True)))
+            execution = Execution(ask_run, name, dict(zip(names, values, strict=True)))
             if not await execution.approve(function):
                 execution.skip()
                 raise NolaError(
@@ -139,7 +139,7 @@ class CallIntent(Question[T_co]):
             count = len(self._args)
             keywords = dict(zip(self._kwargs, values[count:], strict=True))
             await execution.stream("tool_start")
-            result: T_co = await execution.run(functools.partial(function, *values[:count], **keywords), inquiry.io)
+            result: T_co = await execution.run(functools.partial(function, *values[:count], **keywords), ask_run.io)
             await execution.stream("tool_end")
             return result
 

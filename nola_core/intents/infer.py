@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar,
 
 from nola_core.concurrency.io import IO, check_cancelled
 from nola_core.config.settings import current_layer
-from nola_core.engine.run_context import Frame, observers_of
+from nola_core.engine.run_context import RunContext, observers_of
 from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, T_co
@@ -39,27 +39,27 @@ class Invocation(Intent[T_co]):
         # `function` is the decorated one: it is what its module holds, and so what pickle can find.
         self._function, self._args, self._kwargs, self._shown = function, args, kwargs, shown
 
-    async def _perform(self, frame: Frame, io: IO) -> T_co:
+    async def _perform(self, context: RunContext, io: IO) -> T_co:
         check_cancelled()
         name, number = self._function.__name__, next_id()
         observers = observers_of(current_layer().config())
-        notify(observers, Event("invocation_start", number, frame.parent, name))
+        notify(observers, Event("invocation_start", number, context.parent, name))
 
-        async def attempt(frame: Frame) -> T_co:
+        async def attempt(context: RunContext) -> T_co:
             scope = Scope("function", name)
             scope.add(self._shown)
-            inside = frame._replace(scopes=(*frame.scopes, scope), parent=number)
+            inside = context._replace(scopes=(*context.scopes, scope), parent=number)
             body = self._function.__wrapped__
             boxed = _boxed_async if inspect.iscoroutinefunction(body) else _boxed
             result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
             return result[0]
 
         try:
-            value = await self._attempts(attempt, frame)
+            value = await self._attempts(attempt, context)
         except BaseException as error:
-            notify(observers, Event("invocation_end", number, frame.parent, name, error=error))
+            notify(observers, Event("invocation_end", number, context.parent, name, error=error))
             raise
-        notify(observers, Event("invocation_end", number, frame.parent, name, value))
+        notify(observers, Event("invocation_end", number, context.parent, name, value))
         return value
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""`stream()`: the same engine, with a listener in its frame."""
+"""`stream()`: the same engine, with a listener in its context."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from nola_core.models.protocol import Reply
 from nola_core.observe.receipts import Event
 
 if TYPE_CHECKING:
-    from nola_core.engine.loop import Inquiry
+    from nola_core.engine.loop import AskRun
     from nola_core.intents.base import Intent
 
 E_co = TypeVar("E_co", covariant=True)
@@ -174,18 +174,18 @@ class _Loop(Generic[E_co]):
 
 
 def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
-    context, frame = contextvars.copy_context(), run_context.current.get()
+    variables, context = contextvars.copy_context(), run_context.current.get()
 
     async def paused(io: IO) -> AsyncGenerator[Any, None]:
         """The ask runs on the consumer's thread, and stands still between events."""
-        work = intent._within(frame._replace(listener=_pause), io).__await__()
+        work = intent._within(context._replace(listener=_pause), io).__await__()
         try:
             while True:
-                yield context.run(work.send, None)
+                yield variables.run(work.send, None)
         except StopIteration as end:
             yield Done(None, end.value)
         finally:
-            context.run(work.close)
+            variables.run(work.close)
 
     async def alongside(io: IO) -> AsyncGenerator[Any, None]:
         """The intent runs as a task or on a thread, and posts its events."""
@@ -195,10 +195,10 @@ def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
             group.post(Done("event", event))
 
         async def work(io: IO) -> T_co:
-            return await intent._within(frame._replace(listener=post), io)
+            return await intent._within(context._replace(listener=post), io)
 
         with io.group() as group:
-            context.run(group.start, "end", work)
+            variables.run(group.start, "end", work)
             while (done := await group.next()).key == "event":
                 yield done.value
         yield Done(None, done.result())
@@ -218,8 +218,8 @@ class Relay:
     grown by a twentieth, so the total work stays in proportion to the answer.
     """
 
-    def __init__(self, inquiry: Inquiry, listener: Callable[[Event], Awaitable[None]]) -> None:
-        self._inquiry, self._listener = inquiry, listener
+    def __init__(self, ask_run: AskRun, listener: Callable[[Event], Awaitable[None]]) -> None:
+        self._inquiry, self._listener = ask_run, listener
         self._clear()
 
     def _clear(self) -> None:

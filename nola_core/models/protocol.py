@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from nola_core.concurrency.io import BLOCKING, IO, Late, drive
+from nola_core.concurrency.io import BLOCKING, IO, GroupTimeout, drive
 from nola_core.errors import NolaError
 from nola_core.values.messages import Message, ToolCall, UserMessage
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 300.0
 
 Outcome = Literal["answered", "invalid", "failed"]
-"""How an exchange ended: with a valid answer, with NOLA3024, or in any other way."""
+"""How an attempt ended: with a valid answer, with NOLA3024, or in any other way."""
 
 
 class Usage(NamedTuple):
@@ -33,24 +33,24 @@ class Usage(NamedTuple):
     cached_tokens: int = 0
 
 
-class Exchange:
+class Attempt:
     """One attempt at one ask. All its requests share this, so a wrapper can follow them from first to last."""
 
-    __slots__ = ("ask_id", "attempt", "model_name", "on_end", "session", "state")
+    __slots__ = ("ask_id", "model_name", "number", "on_end", "session", "state")
 
     def __init__(
-        self, ask_id: int = 0, attempt: int = 1, model_name: str = "default", session: dict[Any, Any] | None = None
+        self, ask_id: int = 0, number: int = 1, model_name: str = "default", session: dict[Any, Any] | None = None
     ) -> None:
         self.ask_id = ask_id
-        self.attempt = attempt
+        self.number = number
         self.model_name = model_name
         """The model's name in the config."""
         self.session = {} if session is None else session
         """A wrapper's notes, keyed by itself, for as long as the config or `using` block is in force."""
         self.state: dict[Any, Any] = {}
-        """A wrapper's notes, keyed by itself, for this exchange."""
+        """A wrapper's notes, keyed by itself, for this attempt."""
         self.on_end: list[Callable[[Outcome], None]] = []
-        """Each is called once, when the exchange ends."""
+        """Each is called once, when the attempt ends."""
 
 
 @dataclass(slots=True)
@@ -72,7 +72,7 @@ class Request:
     timeout: float = DEFAULT_TIMEOUT
     deadline: float = float("inf")
     """When `timeout` runs out, on `time.monotonic`. A fallback sets it anew for each member."""
-    exchange: Exchange = field(default_factory=Exchange, repr=False)
+    attempt: Attempt = field(default_factory=Attempt, repr=False)
     on_text: Callable[[str | None], Awaitable[None]] | None = field(default=None, repr=False)
     """Set when the ask is streamed. Await it with each new piece of the reply's text, or with None to take back what
     was sent. The engine sends the text itself if a provider sends none."""
@@ -134,7 +134,7 @@ class Provider:
     async def respond(self, request: Request, io: IO) -> Reply:
         raise NotImplementedError
 
-    def objection(self, request: Request) -> NolaError | None:
+    def why_unsupported(self, request: Request) -> NolaError | None:
         """Why this model cannot take the request, known without sending it."""
         return _lack(self, request)
 
@@ -145,8 +145,8 @@ class Provider:
         return f"<model {self.name}>"
 
 
-def objection(model: Model, request: Request) -> NolaError | None:
-    return model.objection(request) if isinstance(model, Provider) else _lack(model, request)
+def why_unsupported(model: Model, request: Request) -> NolaError | None:
+    return model.why_unsupported(request) if isinstance(model, Provider) else _lack(model, request)
 
 
 async def respond(model: Model, request: Request, io: IO) -> Reply:
@@ -175,7 +175,7 @@ async def call_in_time(function: Callable[[Request], Any], request: Request, io:
         group.start(None, lambda io: io.call(function, request))
         try:
             done = await group.next(request.time_left())
-        except Late:
+        except GroupTimeout:
             raise request.timed_out() from None
     return done.result()
 

@@ -10,7 +10,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from nola_core.errors import NolaError
-from nola_core.schema.normalize import Place
+from nola_core.schema.normalize import SchemaPosition
 from nola_core.schema.problems import invalid
 
 
@@ -33,7 +33,7 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
         raise unusable(error.message) from None
     # An empty registry, since the default one fetches any URL that a $ref names.
     validator = draft(schema, registry=Registry(), format_checker=draft.FORMAT_CHECKER)
-    place = Place(schema, [schema])
+    place = SchemaPosition(schema, [schema])
 
     def check(text: str) -> dict[str, Any]:
         arguments: dict[str, Any] = place.read(text)

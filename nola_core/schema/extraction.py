@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nola_core import jsontext
-from nola_core.schema.normalize import Place
+from nola_core.schema.normalize import SchemaPosition
 from nola_core.schema.problems import Invalid
 
 _SCALAR = r'(?:"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)'
@@ -45,7 +45,7 @@ def after_thinking(text: str) -> str | None:
     return rest.lstrip() if closed else None
 
 
-def find_answer(text: str, place: Place) -> str:
+def find_answer(text: str, place: SchemaPosition) -> str:
     """The part of the reply to read as JSON. Raises Invalid."""
     text = (after_thinking(text) or "").strip().removeprefix("\ufeff")
     # Some hosts' templates open the block themselves. No JSON string holds a line break, so this one is no data.
@@ -69,7 +69,7 @@ def find_answer(text: str, place: Place) -> str:
     return found[0].text
 
 
-def find_start(text: str, place: Place) -> str:
+def find_start(text: str, place: SchemaPosition) -> str:
     """An unfinished reply from where its answer seems to begin."""
     text = (after_thinking(text) or "").lstrip()
     if text.startswith(("{", "[", '"')):
@@ -77,7 +77,7 @@ def find_start(text: str, place: Place) -> str:
     return next((each.text for each in _outermost(text) if each.kind in place.kinds), text)
 
 
-def _is_bare_word(text: str, place: Place) -> bool:
+def _is_bare_word(text: str, place: SchemaPosition) -> bool:
     """A label, a date or `True`, which lacks only its quotes."""
     if any(text == node.get("const") or text in node.get("enum", ()) for node in place.choices):
         return True
@@ -87,7 +87,7 @@ def _is_bare_word(text: str, place: Place) -> bool:
     return dated and text[:1].isdigit() and " " not in text
 
 
-def _could_be(found: _Found, place: Place) -> bool:
+def _could_be(found: _Found, place: SchemaPosition) -> bool:
     if found.kind == "object" and place.names:
         return any(f"{quote}{name}{quote}" in found.text for name in place.names for quote in "\"'")
     return found.kind == "scalar" or found.kind in place.kinds

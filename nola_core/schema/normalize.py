@@ -23,14 +23,16 @@ _ANY_KIND = ("object", "array", "string", "number", "integer", "boolean", "null"
 _decode = json.JSONDecoder(parse_float=Decimal, parse_constant=jsontext.decoder.parse_constant).decode
 
 
-class Place:
+class SchemaPosition:
     """What a schema allows at one place in a value, over all the members of its unions."""
 
-    def __init__(self, root: Schema, schemas: list[Any], known: "dict[tuple[int, ...], Place] | None" = None) -> None:
+    def __init__(
+        self, root: Schema, schemas: list[Any], known: "dict[tuple[int, ...], SchemaPosition] | None" = None
+    ) -> None:
         self._root = root
         self._known = {} if known is None else known
-        self._fields: dict[str, Place] = {}
-        self._items: dict[int, Place] = {}
+        self._fields: dict[str, SchemaPosition] = {}
+        self._items: dict[int, SchemaPosition] = {}
         self.choices = _choices(root, schemas) or [{}]
         self.kinds = {kind for node in self.choices for kind in _kinds(node)}
         self.names = {name for node in self.choices for name in node.get("properties", ())}
@@ -79,14 +81,14 @@ class Place:
             return int(value) if whole else float(value)
         return value
 
-    def _field(self, name: str) -> "Place":
+    def _field(self, name: str) -> "SchemaPosition":
         name = name if name in self.names else "\0other"
         if name not in self._fields:
             objects = [node for node in self.choices if "object" in _kinds(node)]
             self._fields[name] = self._place([each for node in objects for each in _field_schemas(node, name)])
         return self._fields[name]
 
-    def _item(self, index: int) -> "Place":
+    def _item(self, index: int) -> "SchemaPosition":
         if index not in self._items:
             self._items[index] = self._place(
                 [
@@ -97,11 +99,11 @@ class Place:
             )
         return self._items[index]
 
-    def _place(self, schemas: list[Any]) -> "Place":
+    def _place(self, schemas: list[Any]) -> "SchemaPosition":
         """Places are shared, so that a recursive schema has only so many."""
         key = tuple(map(id, schemas))
         if key not in self._known:
-            self._known[key] = Place(self._root, schemas, self._known)
+            self._known[key] = SchemaPosition(self._root, schemas, self._known)
         return self._known[key]
 
 

@@ -17,7 +17,7 @@ from nola_core.schema.problems import NotJSON, invalid
 from nola_core.schema.trimming import nodes, trim
 
 if TYPE_CHECKING:
-    from nola_core.schema.normalize import Place
+    from nola_core.schema.normalize import SchemaPosition
 
 _UNPARSED = ("json_invalid", "string_unicode")
 _MOST_PROBLEMS = 50_000  # Pydantic lists all or none, and each takes a kilobyte.
@@ -48,10 +48,10 @@ class Shape:
             self._has_optional |= len(node.get("properties", ())) > len(node.get("required", ()))
 
     @cached_property
-    def place(self) -> "Place":
-        from nola_core.schema.normalize import Place
+    def place(self) -> "SchemaPosition":
+        from nola_core.schema.normalize import SchemaPosition
 
-        return Place(self._draft, [self._draft])
+        return SchemaPosition(self._draft, [self._draft])
 
     def read(self, text: str) -> Any:
         """The value that a JSON text stands for. Raises Invalid."""

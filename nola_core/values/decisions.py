@@ -33,7 +33,7 @@ class _Decision:
             # `Literal["a", "b"] == Literal["b", "a"]`, so a generic alias would let caches mix up two scales.
             if isinstance(options, TypeVar) or options is Any:
                 return super().__class_getitem__(options)
-            return Annotated[cls, _Options(cls, _described(cls, options))]
+            return Annotated[cls, _DecisionSchema(cls, _described(cls, options))]
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
@@ -51,7 +51,7 @@ class Choice(_Decision, Generic[T]):
     @staticmethod
     def of(options: Mapping[str, str | None]) -> type[Choice[str]]:
         """The type of a choice whose options are known only at run time, each with when it applies."""
-        described: Any = Annotated[Choice, _Options(Choice, tuple(options.items()))]
+        described: Any = Annotated[Choice, _DecisionSchema(Choice, tuple(options.items()))]
         return described  # type: ignore[no-any-return]
 
 
@@ -88,7 +88,7 @@ def _described(kind: type, options: Any, description: str | None = None) -> tupl
     raise _misused(kind, f"cannot take {options!r}")
 
 
-class _Options:
+class _DecisionSchema:
     """Tells pydantic how to check, describe and dump one Choice or Scale."""
 
     def __init__(self, kind: type[Any], described: tuple[tuple[Any, str | None], ...]) -> None:
@@ -100,7 +100,7 @@ class _Options:
         self._key = kind, described, tuple(type(option) for option, _ in described)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Options) and self._key == other._key
+        return isinstance(other, _DecisionSchema) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)

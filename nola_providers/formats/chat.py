@@ -7,11 +7,11 @@ from nola_core import jsontext
 from nola_core.models.protocol import Reply, Usage
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
-    Call,
     Codec,
-    Fold,
+    EchoedCall,
     NoAnswer,
     Result,
+    StreamAccumulator,
     count,
     data_url,
     is_image,
@@ -19,13 +19,13 @@ from nola_providers.formats.codec import (
     present,
 )
 from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
-from nola_providers.formats.turn import Turn
+from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
-class _Fold(Fold):
+class _Accumulator(StreamAccumulator):
     def __init__(self) -> None:
         self.top: Json = {}
         self.finish_reason: str | None = None
@@ -83,7 +83,7 @@ def _is_next(call: Json, call_id: str | None, arguments: str) -> bool:
 
 class Chat(Codec):
     name = "Chat Completions"
-    fold = _Fold
+    accumulator = _Accumulator
     fetches_files = False
 
     def path(self, model: str, streamed: bool) -> str:
@@ -95,7 +95,7 @@ class Chat(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         fields, extras = (native["message"], native["calls"]) if native else ({}, ())
         if not calls:
             return [{"role": "assistant", "content": text, **fields}]
@@ -114,7 +114,7 @@ class Chat(Codec):
                 media += [f"Returned by {result.name} (call {result.id}), as data:", *result.message.attachments]
         return items + self.user(media) if media else items
 
-    def body(self, turn: Turn) -> Json:
+    def body(self, turn: TurnPlan) -> Json:
         system = [{"role": "system", "content": turn.system}] if turn.system else []
         body = present(
             model=turn.model,

@@ -13,7 +13,7 @@ from nola_core.values.messages import Attachment, ToolMessage
 from nola_providers.schemas.nodes import Json
 
 if TYPE_CHECKING:
-    from nola_providers.formats.turn import Turn
+    from nola_providers.formats.turn import TurnPlan
 
 NO_TEXT = "(nothing)"
 """Stands for an empty message, which vendors refuse."""
@@ -27,7 +27,7 @@ class NoAnswer(Exception):
         self.retryable = retryable
 
 
-class Call(NamedTuple):
+class EchoedCall(NamedTuple):
     """A call as it is echoed: under an id and a name that the vendor takes, and with an object as its arguments."""
 
     id: str
@@ -44,7 +44,7 @@ class Result(NamedTuple):
     message: ToolMessage
 
 
-class Fold:
+class StreamAccumulator:
     """Gathers the events of one streamed reply."""
 
     def add(self, event: Json) -> str | None:
@@ -58,7 +58,7 @@ class Fold:
 
 class Codec:
     name: str
-    fold: type[Fold]
+    accumulator: type[StreamAccumulator]
     has_json_mode = True
     fetches_files = True
     """It can be sent the URL of a PDF."""
@@ -76,7 +76,7 @@ class Codec:
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         raise NotImplementedError
 
-    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         """`native` is the state that `decode` kept, if this model may have it back."""
         raise NotImplementedError
 
@@ -84,7 +84,7 @@ class Codec:
         """All the results of one turn. `before` is the last item sent before them."""
         raise NotImplementedError
 
-    def body(self, turn: Turn) -> Json:
+    def body(self, turn: TurnPlan) -> Json:
         """The request, with the stand-ins of `prewritten.py` for its schema, tools and transcript."""
         raise NotImplementedError
 

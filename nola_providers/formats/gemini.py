@@ -7,9 +7,19 @@ from urllib.parse import quote
 
 from nola_core.models.protocol import Reply, Usage
 from nola_core.values.messages import Attachment, ToolCall
-from nola_providers.formats.codec import NO_TEXT, Call, Codec, Fold, NoAnswer, Result, count, present, summed
+from nola_providers.formats.codec import (
+    NO_TEXT,
+    Codec,
+    EchoedCall,
+    NoAnswer,
+    Result,
+    StreamAccumulator,
+    count,
+    present,
+    summed,
+)
 from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
-from nola_providers.formats.turn import Turn
+from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 _FOREIGN_CALL = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
@@ -22,7 +32,7 @@ _REFUSALS = frozenset(
 _CUT_OFF = ("MAX_TOKENS", "CONTINUATION")
 
 
-class _Fold(Fold):
+class _Accumulator(StreamAccumulator):
     def __init__(self) -> None:
         self.top: Json = {}
         self.candidate: Json = {}
@@ -52,7 +62,7 @@ class _Fold(Fold):
 
 class Gemini(Codec):
     name = "generateContent"
-    fold = _Fold
+    accumulator = _Accumulator
 
     def path(self, model: str, streamed: bool) -> str:
         return _model_path(model) + (":streamGenerateContent?alt=sse" if streamed else ":generateContent")
@@ -63,7 +73,7 @@ class Gemini(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "parts": [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         if native:
             return [{"role": "model", "parts": native}]
         parts: list[Json] = [{"functionCall": {"id": c.id, "name": c.name, "args": c.args}} for c in calls]
@@ -83,7 +93,7 @@ class Gemini(Codec):
                 media += [_part(f"Returned by {name}, as data:"), *map(_part, message.attachments)]
         return [{"role": "user", "parts": parts + media}]
 
-    def body(self, turn: Turn) -> Json:
+    def body(self, turn: TurnPlan) -> Json:
         config = present(
             responseMimeType="application/json" if turn.answer or turn.json_only else None,
             responseJsonSchema=turn.answer and SCHEMA,

@@ -9,11 +9,11 @@ from nola_core.models.protocol import Reply, Usage
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
     NO_TEXT,
-    Call,
     Codec,
-    Fold,
+    EchoedCall,
     NoAnswer,
     Result,
+    StreamAccumulator,
     count,
     is_image,
     only_text,
@@ -21,7 +21,7 @@ from nola_providers.formats.codec import (
     summed,
 )
 from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
-from nola_providers.formats.turn import Turn
+from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 DEFAULT_CAP = 16_000
@@ -36,7 +36,7 @@ _DELTA_FIELDS = {
 }
 
 
-class _Fold(Fold):
+class _Accumulator(StreamAccumulator):
     def __init__(self) -> None:
         self.message: Json = {}
         self.blocks: dict[int, Json] = {}
@@ -79,7 +79,7 @@ class _Fold(Fold):
 
 class Messages(Codec):
     name = "Messages"
-    fold = _Fold
+    accumulator = _Accumulator
     has_json_mode = False
 
     def path(self, model: str, streamed: bool) -> str:
@@ -94,7 +94,7 @@ class Messages(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or _blocks(content)}]
 
-    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.args} for call in calls]
         if native:
             each = iter(uses)  # The same calls, but with ids and arguments that the vendor will take back.
@@ -115,7 +115,7 @@ class Messages(Codec):
             blocks.append(block if message.outcome == "ok" else block | {"is_error": True})
         return [{"role": "user", "content": blocks}]
 
-    def body(self, turn: Turn) -> Json:
+    def body(self, turn: TurnPlan) -> Json:
         output = present(format=turn.answer and {"type": "json_schema", "schema": SCHEMA}, effort=turn.reasoning)
         return present(
             model=turn.model,

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from nola_core.models.protocol import Reply, Usage
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
-    Call,
     Codec,
-    Fold,
+    EchoedCall,
     NoAnswer,
     Result,
+    StreamAccumulator,
     count,
     data_url,
     is_image,
@@ -18,11 +18,11 @@ from nola_providers.formats.codec import (
     present,
 )
 from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
-from nola_providers.formats.turn import Turn
+from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 
-class _Fold(Fold):
+class _Accumulator(StreamAccumulator):
     def __init__(self) -> None:
         self.response: Json | None = None
         self.items: list[Json] = []
@@ -48,7 +48,7 @@ class _Fold(Fold):
 
 class Responses(Codec):
     name = "Responses"
-    fold = _Fold
+    accumulator = _Accumulator
 
     def path(self, model: str, streamed: bool) -> str:
         return "/responses"
@@ -62,7 +62,7 @@ class Responses(Codec):
     def user(self, content: Sequence[str | Attachment]) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
 
-    def assistant(self, text: str, calls: Sequence[Call], native: Any, turn: Turn) -> list[Json]:
+    def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         sent = [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls]
         if native:
             each = iter(sent)  # The same calls, but with ids and arguments that the vendor will take back.
@@ -76,7 +76,7 @@ class Responses(Codec):
             items.append({"type": "function_call_output", "call_id": call_id, "output": output})
         return items
 
-    def body(self, turn: Turn) -> Json:
+    def body(self, turn: TurnPlan) -> Json:
         # The system turn is a message, since newer models do not cache `instructions`.
         system = [{"role": turn.profile.system_role, "content": turn.system}] if turn.system else []
         body = present(

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FREE = Cost()
 
 
-class Turn:
+class TurnPlan:
     answer: Rewritten | None = None
     """The schema that the vendor is sent, if any."""
     strict = False

@@ -1,7 +1,7 @@
 """One attempt at one request: JSON out, and JSON, events or a coded error back.
 
-Keys and header values live in a `_Line` and go only to a sender. Whatever a server or a library says is scrubbed, and
-raised afresh with no cause, no context and none of the frames that handled it.
+Keys and header values live in a `ResolvedEndpoint` and go only to a sender. Whatever a server or a library says is
+scrubbed, and raised afresh with no cause, no context and none of the frames that handled it.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ class Endpoint:
         self._api_key, self._api_key_env = api_key, api_key_env
         self._base_url, self._transport = base_url, transport
         self._headers = dict(headers or {})
-        self._line: _Line | None = None
+        self._line: ResolvedEndpoint | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_place"}
@@ -115,7 +115,7 @@ class Endpoint:
             error = request.timed_out()
         raise error
 
-    def _open(self) -> _Line:
+    def _open(self) -> ResolvedEndpoint:
         host, address = self.host, self._place[1]
         is_remote = self._transport is None and not address.is_loopback
         if is_remote:
@@ -134,7 +134,9 @@ class Endpoint:
         used = keys.keys_among(headers, address)
         hide_keys_in_logs()
         if self._transport is not None:
-            return _Line(address, through(self._transport, address, headers), secrets, used, has_key, is_remote)
+            return ResolvedEndpoint(
+                address, through(self._transport, address, headers), secrets, used, has_key, is_remote
+            )
         if self.is_vendor and not has_key:
             raise misuse(
                 f"there is no key for {host.label}: {' or '.join(host.key_envs)} is not set",
@@ -142,9 +144,9 @@ class Endpoint:
             )
         route = route_to(address)
         secrets += keys.secrets_in(route.proxy)
-        return _Line(address, sender_for(route, headers), secrets, used, has_key, is_remote)
+        return ResolvedEndpoint(address, sender_for(route, headers), secrets, used, has_key, is_remote)
 
-    def _explain(self, fault: Fault, line: _Line) -> ProviderError:
+    def _explain(self, fault: Fault, line: ResolvedEndpoint) -> ProviderError:
         who = self.host.label if self.is_vendor else f"the server at {line.address.authority}"
         said, hint = self.scrub(fault.said), fault.hint
         if fault.status in (401, 403):
@@ -164,8 +166,8 @@ class Endpoint:
         return hint
 
 
-class _Line:
-    """What the first request settles."""
+class ResolvedEndpoint:
+    """The URL, headers and proxy, resolved at the first request."""
 
     def __init__(
         self,

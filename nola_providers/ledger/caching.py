@@ -11,10 +11,10 @@ import struct
 from typing import BinaryIO
 
 from nola_core.concurrency.io import IO
-from nola_core.models.protocol import Exchange, Model, Provider, Reply, Request
+from nola_core.models.protocol import Attempt, Model, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.indexing import Index, shared
-from nola_providers.ledger.picking import Pool, Route, Trail, cache_routes, in_turn
+from nola_providers.ledger.picking import Pool, Position, Trail, cache_routes, in_turn
 from nola_providers.ledger.reading import Entry, Recording, scan, unreadable
 from nola_providers.ledger.recording import Recorder
 
@@ -31,14 +31,14 @@ def cached(model: Model, path: str | os.PathLike[str]) -> Provider:
 class Cached(Recorder):
     async def respond(self, request: Request, io: IO) -> Reply:
         take = self._take(request)
-        entry = take.trail.entry() or self._find(take.trail, request.exchange)
+        entry = take.trail.entry() or self._find(take.trail, request.attempt)
         if entry is None:
             return await self._ask_live(take, request, io)
         reply = reply_of(entry)
         take.keep(self, reply, live=False)
         return reply
 
-    def _find(self, trail: Trail, exchange: Exchange) -> Entry | None:
+    def _find(self, trail: Trail, attempt: Attempt) -> Entry | None:
         table, route = shared(_Table, self.path), trail.routes[-1]
         try:
             with table.lock, open(self.path, "rb") as file:
@@ -46,7 +46,7 @@ class Cached(Recorder):
                 offsets = table.find(file, self.asked, route)
                 if not offsets:
                     return None
-                pick = offsets[in_turn(exchange, (self.path, self.asked, route), len(offsets))]
+                pick = offsets[in_turn(attempt, (self.path, self.asked, route), len(offsets))]
                 recording, entries = table.load(file, pick if isinstance(pick, int) else pick.offset)
         except FileNotFoundError:
             return None
@@ -71,7 +71,7 @@ class _Table(Index):
             key = hash((recording.asked, route))
             self._buckets[key % _BUCKETS] += _SLOT.pack(key, recording.offset)
 
-    def find(self, file: BinaryIO, asked: str, route: Route) -> list[int] | list[Recording]:
+    def find(self, file: BinaryIO, asked: str, route: Position) -> list[int] | list[Recording]:
         """The offset of the only recording that there is, or else the answered ones that count."""
         key = hash((asked, route))
         bucket, wanted = self._buckets[key % _BUCKETS], _HASH.pack(key)

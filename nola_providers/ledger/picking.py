@@ -12,45 +12,45 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from nola_core.models.fingerprint import Data, digest, first_mark, next_mark, opening, steps
-from nola_core.models.protocol import Exchange, Request
+from nola_core.models.protocol import Attempt, Request
 from nola_providers.ledger.entries import steps_of
 from nola_providers.ledger.reading import Entry, Recording
 
 Mask = Callable[[Any], Any]
 
 
-class Route(NamedTuple):
+class Position(NamedTuple):
     fingerprint: str
     turn: int = 1
     rejected: str = ""
     """A digest of the answers that were rejected on the way, which the fingerprint leaves out."""
 
-    def after(self, step: Data, fingerprint: str = "") -> Route:
+    def after(self, step: Data, fingerprint: str = "") -> Position:
         rejected = self.rejected if "calls" in step else digest([self.rejected, self.turn, step])
-        return Route(fingerprint or next_mark(self.fingerprint, step), self.turn + 1, rejected)
+        return Position(fingerprint or next_mark(self.fingerprint, step), self.turn + 1, rejected)
 
 
-def routes_of(entries: Sequence[Entry], mask: Mask | None = None) -> list[Route]:
+def routes_of(entries: Sequence[Entry], mask: Mask | None = None) -> list[Position]:
     """The route to each turn of a recording."""
-    routes = [Route(first_mark(mask(entries[0]["request"])) if mask else entries[0]["fingerprint"])]
+    routes = [Position(first_mark(mask(entries[0]["request"])) if mask else entries[0]["fingerprint"])]
     for entry, step in zip(entries[1:], steps_of(entries), strict=True):
         routes.append(routes[-1].after(mask(step)) if mask else routes[-1].after(step, entry["fingerprint"]))
     return routes
 
 
 class Trail:
-    """One exchange as it goes, and the recording that it follows. Each turn costs only what that turn added."""
+    """One attempt as it goes, and the recording that it follows. Each turn costs only what that turn added."""
 
     def __init__(self, request: Request, mask: Mask | None = None) -> None:
         self.ask, self._seen = opening(request)
         self._mask = mask
-        self.routes = [Route(first_mark(mask(self.ask) if mask else self.ask))]
+        self.routes = [Position(first_mark(mask(self.ask) if mask else self.ask))]
         self.steps: list[tuple[int, Data]] = []
         self.recording: Recording | None = None
         self._entries: Sequence[Entry] = ()
-        self._recorded: Sequence[Route] = ()
+        self._recorded: Sequence[Position] = ()
 
-    def advance(self, request: Request) -> Route:
+    def advance(self, request: Request) -> Position:
         if len(request.transcript) > self._seen:
             for at, step in steps(request.transcript, self._seen):
                 self.steps.append((at, step))
@@ -93,19 +93,19 @@ class Pool:
         return [list(attempts) for _, attempts in grouped]
 
 
-def in_turn(exchange: Exchange, key: Hashable, choices: int) -> int:
+def in_turn(attempt: Attempt, key: Hashable, choices: int) -> int:
     """Equal asks take their recordings one after another, and start over."""
     if choices == 1:
         return 0
-    turn: int = next(exchange.session.setdefault(key, itertools.count()))
+    turn: int = next(attempt.session.setdefault(key, itertools.count()))
     return turn % choices
 
 
-def cache_routes(recording: Recording, entries: Sequence[Entry]) -> list[Route]:
+def cache_routes(recording: Recording, entries: Sequence[Entry]) -> list[Position]:
     """Where `cached` can take up a recording. Its own it can join at any turn, whichever run made them."""
     if not recording.finished:
         return []
-    return routes_of(entries) if entries[0].get("cached") else [Route(recording.fingerprint)]
+    return routes_of(entries) if entries[0].get("cached") else [Position(recording.fingerprint)]
 
 
 def _start_order(recording: Recording) -> tuple[str, int, str, int]:

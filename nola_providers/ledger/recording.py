@@ -1,6 +1,6 @@
 """`record`: pass each request on, and keep the conversation.
 
-An exchange is written in one piece when it ends, so its lines stand together however many asks run at once, and its
+An attempt is written in one piece when it ends, so its lines stand together however many asks run at once, and its
 last line can say how it ended. Only the ask as data and the reply are written: no key or header is ever seen here.
 """
 
@@ -55,10 +55,10 @@ class Recorder(Wrapper):
     def _take(self, request: Request) -> Take:
         # Keyed by the ledger, so that members of a fallback that share one also share the recording.
         key = Take, self.path
-        take: Take | None = request.exchange.state.get(key)
+        take: Take | None = request.attempt.state.get(key)
         if take is None:
-            take = request.exchange.state[key] = Take(self, request)
-            request.exchange.on_end.append(take.end)
+            take = request.attempt.state[key] = Take(self, request)
+            request.attempt.on_end.append(take.end)
         take.transcript = request.transcript
         take.trail.advance(request)
         return take
@@ -76,17 +76,17 @@ class Recorder(Wrapper):
 
 
 class Take:
-    """A recording in the making. It holds no reference to its exchange, so that both go as soon as the ask does."""
+    """A recording in the making. It holds no reference to its attempt, so that both go as soon as the ask does."""
 
     def __init__(self, recorder: Recorder, request: Request) -> None:
-        exchange = request.exchange
+        attempt = request.attempt
         self.path = recorder.path
         self.trail = Trail(request)
         self.transcript: tuple[Message, ...] = ()
         self._replies: dict[int, tuple[Data, str]] = {}
         self._live = False
-        self._ties: Data = {"run": run_id(), "ask": f"{_process()}-{exchange.ask_id}", "attempt": exchange.attempt}
-        self._source: Data = {"alias": exchange.model_name}
+        self._ties: Data = {"run": run_id(), "ask": f"{_process()}-{attempt.ask_id}", "attempt": attempt.number}
+        self._source: Data = {"alias": attempt.model_name}
 
     def keep(self, recorder: Recorder, reply: Reply, live: bool) -> None:
         caching = recorder.maker == "cached"

@@ -11,10 +11,10 @@ from pathlib import Path
 from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
 from nola_core.models.fingerprint import first_mark
-from nola_core.models.protocol import Exchange, Provider, Reply, Request
+from nola_core.models.protocol import Attempt, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.indexing import Index, shared
-from nola_providers.ledger.picking import Mask, Pool, Route, Trail, in_turn, routes_of
+from nola_providers.ledger.picking import Mask, Pool, Position, Trail, in_turn, routes_of
 from nola_providers.ledger.reading import Entry, Recording, unreadable
 from nola_providers.ledger.recording import ledger_path
 from nola_providers.ledger.volatile import Patterns, compiled, masked
@@ -42,10 +42,10 @@ class Replay(Provider):
         self._hint = hint
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        exchange = request.exchange
-        trail: Trail | None = exchange.state.get(self)
+        attempt = request.attempt
+        trail: Trail | None = attempt.state.get(self)
         if trail is None:
-            trail = exchange.state[self] = Trail(request, _mask(self.volatile))
+            trail = attempt.state[self] = Trail(request, _mask(self.volatile))
         trail.advance(request)
         return reply_of(trail.entry() or self._find(trail, request))
 
@@ -53,14 +53,14 @@ class Replay(Provider):
         shelf = shared(_Shelf, self.path, self.volatile)
         with shelf.lock:
             self._open(shelf)
-            asks = shelf.asks(trail.routes[0], trail.routes[-1], request.exchange.model_name)
+            asks = shelf.asks(trail.routes[0], trail.routes[-1], request.attempt.model_name)
             if asks:
-                recording = self._next(asks, trail.routes[-1], request.exchange)
+                recording = self._next(asks, trail.routes[-1], request.attempt)
                 trail.follow(recording, recording.entries())
             if entry := trail.entry():
                 return entry
             same = trail.recording or next(
-                iter(shelf.pool(trail.routes[0], request.exchange.model_name).recordings), None
+                iter(shelf.pool(trail.routes[0], request.attempt.model_name).recordings), None
             )
             others = [] if same else [recording for group in shelf.recordings.values() for recording in group]
         from nola_providers.ledger.misses import miss
@@ -77,15 +77,15 @@ class Replay(Provider):
         except OSError as error:
             raise unreadable(self.path, error) from None
 
-    def _next(self, asks: list[list[Recording]], route: Route, exchange: Exchange) -> Recording:
+    def _next(self, asks: list[list[Recording]], route: Position, attempt: Attempt) -> Recording:
         """The next ask's first attempt. Its later ones are held for this ask's retries, whatever runs in between."""
-        retries = self.path, route, "retry of", exchange.ask_id
+        retries = self.path, route, "retry of", attempt.ask_id
         attempts: list[Recording] = (
-            exchange.session.pop(retries, None)
-            or asks[in_turn(exchange, (self.path, route, asks[0][0].offset), len(asks))]
+            attempt.session.pop(retries, None)
+            or asks[in_turn(attempt, (self.path, route, asks[0][0].offset), len(asks))]
         )
         if len(attempts) > 1:
-            exchange.session[retries] = attempts[1:]
+            attempt.session[retries] = attempts[1:]
         return attempts[0]
 
     def __repr__(self) -> str:
@@ -105,7 +105,7 @@ class _Shelf(Index):
 
     def clear(self) -> None:
         self.recordings: dict[str, list[Recording]] = {}
-        self._routes: dict[tuple[Route, str, bool], dict[Route, list[list[Recording]]]] = {}
+        self._routes: dict[tuple[Position, str, bool], dict[Position, list[list[Recording]]]] = {}
 
     def add(self, recording: Recording, entries: list[Entry]) -> None:
         try:
@@ -115,11 +115,11 @@ class _Shelf(Index):
         self.recordings.setdefault(key, []).append(recording)
         self._routes.clear()
 
-    def pool(self, first: Route, alias: str) -> Pool:
+    def pool(self, first: Position, alias: str) -> Pool:
         recordings = self.recordings.get(first.fingerprint, [])
         return Pool([recording for recording in recordings if recording.alias == alias] or recordings)
 
-    def asks(self, first: Route, route: Route, alias: str) -> list[list[Recording]]:
+    def asks(self, first: Position, route: Position, alias: str) -> list[list[Recording]]:
         """The recorded asks that began at `first` and came to `route`, each as its attempts."""
         recordings = self.recordings.get(first.fingerprint, [])
         if len(recordings) < 2:

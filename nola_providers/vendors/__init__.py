@@ -92,11 +92,11 @@ class Vendor(Provider):
             self._connection = connect(self._vendor, self.name, self._options)
         return self._connection
 
-    def objection(self, request: Request) -> NolaError | None:
-        return super().objection(request) or self._connect().objection(request)
+    def why_unsupported(self, request: Request) -> NolaError | None:
+        return super().why_unsupported(request) or self._connect().why_unsupported(request)
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        request.exchange.state["vendor"] = self._vendor  # For observers, which see no model.
+        request.attempt.state["vendor"] = self._vendor  # For observers, which see no model.
         try:
             return await self._connect().respond(request, io)
         except ProviderError as error:

@@ -18,7 +18,7 @@ from nola_providers.formats.prewritten import filled
 from nola_providers.formats.profiles import HOSTS, Profile, profile_for
 from nola_providers.formats.toolset import checksum
 from nola_providers.formats.transcript import Encoded
-from nola_providers.formats.turn import Turn
+from nola_providers.formats.turn import TurnPlan
 from nola_providers.http.endpoint import Endpoint
 from nola_providers.retry import retrying
 from nola_providers.schemas.nodes import Json
@@ -57,7 +57,7 @@ class Connection:
         self.endpoint, self.model, self.params = endpoint, model, params
         self._versioned = endpoint.base_url.rstrip("/").endswith(("/v1", "/v1beta"))
 
-    def objection(self, request: Request) -> NolaError | None:
+    def why_unsupported(self, request: Request) -> NolaError | None:
         raise NotImplementedError
 
     async def respond(self, request: Request, io: IO) -> Reply:
@@ -102,7 +102,7 @@ class Writer(Connection):
         self.codec, self.profile, self.format = codec, profile, codec.name
         self._signature = f"{model}@{checksum(codec.name + endpoint.base_url)}"
 
-    def objection(self, request: Request) -> NolaError | None:
+    def why_unsupported(self, request: Request) -> NolaError | None:
         if "media" not in request.needs:
             return None
         for message in request.transcript:
@@ -121,23 +121,23 @@ class Writer(Connection):
             return None
         return NolaError("NOLA3034", f"the model `{self.model}` cannot be sent {problem}", hint=hint)
 
-    def plan(self, request: Request) -> tuple[Turn, Json]:
+    def plan(self, request: Request) -> tuple[TurnPlan, Json]:
         params = {**self.params, **request.params} if self.params else request.params
-        turn = Turn(request, self.model, self.codec, self.profile, params)
+        turn = TurnPlan(request, self.model, self.codec, self.profile, params)
         turn.signature = self._signature
         if self.profile.binds_reasoning:
             turn.signature += checksum(turn.system) + (turn.toolset.checksum if turn.tools else "")
         return turn, self.with_options(self.codec.body(turn), request)
 
-    def encode(self, request: Request, turn: Turn, body: Json) -> bytes:
+    def encode(self, request: Request, turn: TurnPlan, body: Json) -> bytes:
         key = turn.signature, turn.toolset
-        encoded = request.exchange.state.get(key)
+        encoded = request.attempt.state.get(key)
         if encoded is None:
-            encoded = request.exchange.state[key] = Encoded(self.codec)
+            encoded = request.attempt.state[key] = Encoded(self.codec)
         schema = turn.answer.written if turn.answer else b""
         return filled(body, schema, turn.toolset.written, encoded.written(request.transcript, turn))
 
-    def decode(self, data: Json, turn: Turn) -> Reply:
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
         reply = self.codec.decode(data)
         if not (isinstance(reply.text, str) and isinstance(reply.model, str)):
             raise TypeError
@@ -188,11 +188,11 @@ class Writer(Connection):
         on_text = request.on_text
         if on_text is None:
             return await self.endpoint.post(path, body, request, io) or {}
-        fold = self.codec.fold()
+        accumulator = self.codec.accumulator()
 
         async def on_event(event: Json) -> None:
             try:
-                text = fold.add(event)
+                text = accumulator.add(event)
                 text = unwrapper.feed(text) if text and unwrapper else text
                 if text and not isinstance(text, str):
                     raise TypeError
@@ -203,7 +203,7 @@ class Writer(Connection):
 
         data = await self.endpoint.post(path, body, request, io, on_event)
         try:
-            data = fold.whole() if data is None else data
+            data = accumulator.whole() if data is None else data
             if data is None:
                 raise NoAnswer("the stream stopped before the reply was complete")
         except (NoAnswer, *WRONG_SHAPE) as error:

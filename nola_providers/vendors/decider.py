@@ -13,7 +13,7 @@ from nola_providers.vendors.connection import WRONG_SHAPE, Connection
 class Decider(Connection):
     format = "systemone"
 
-    def objection(self, request: Request) -> NolaError | None:
+    def why_unsupported(self, request: Request) -> NolaError | None:
         try:
             systemone.questions(request.schema)
         except NolaError as error:

@@ -18,7 +18,7 @@ from nola_router.router import Router
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _MAX_BODY = 200_000
-_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "same-origin", "X-Content-Type-Options": "nosniff"}
+_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "same-origin", "X-Content-Type-RouterOptions": "nosniff"}
 
 
 def app(

@@ -12,7 +12,7 @@ from nola_core.compiler.scanner.tokens import (
     OPERATOR,
     PUNCTUATION,
     TEMPLATE,
-    Place,
+    Enclosure,
     Run,
     Token,
     in_brackets,
@@ -24,15 +24,15 @@ _NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
 _SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
 _BEFORE_TEST = frozenset({"", "if", "elif", "while", "not", "and", "or", ":="})
 _AFTER_TEST = frozenset({":", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
-_DISPLAYS = {"(": Place.PARENS, "[": Place.LIST, "{": Place.BRACES}
+_DISPLAYS = {"(": Enclosure.PARENS, "[": Enclosure.LIST, "{": Enclosure.BRACES}
 _STOPS = {
-    Place.STATEMENT: {";"},
-    Place.HEADER: {";", ":"},
-    Place.ANNOTATION: {",", "=", ":", ":="},
-    Place.HOLE: {":", "!", "="},
-    Place.FIELD: {":", "!", "=", ":="},
+    Enclosure.STATEMENT: {";"},
+    Enclosure.HEADER: {";", ":"},
+    Enclosure.ANNOTATION: {",", "=", ":", ":="},
+    Enclosure.HOLE: {":", "!", "="},
+    Enclosure.FIELD: {":", "!", "=", ":="},
 }
-_OWNS_COLON = Place.HEADER, Place.SUBSCRIPT, Place.FIELD
+_OWNS_COLON = Enclosure.HEADER, Enclosure.SUBSCRIPT, Enclosure.FIELD
 
 
 class ExpressionReader(PhraseReader):
@@ -41,7 +41,7 @@ class ExpressionReader(PhraseReader):
     guard = 0
     assigns = False
 
-    def run(self, position: int, place: Place, testing: bool = False) -> Run:
+    def run(self, position: int, place: Enclosure, testing: bool = False) -> Run:
         source, run = self.source, Run()
         match = (in_brackets if self.depth else in_line).match
         stops = _STOPS.get(place, ())
@@ -113,14 +113,14 @@ class ExpressionReader(PhraseReader):
                         break
                     elif word == ",":
                         run.has_comma, is_keyed, testing = True, run.is_comprehension, False
-                        if place is Place.TOOLS:
+                        if place is Enclosure.TOOLS:
                             self._entry(run, entry, last)
                             entry = position
                     elif word == ":":
                         is_keyed, testing = True, False
                     elif word == "=" and not self.depth:
                         self.assigns = True
-                    elif word == "." and place is Place.PARAMETERS and previous in ("", ","):
+                    elif word == "." and place is Enclosure.PARAMETERS and previous in ("", ","):
                         position, word = self._parameter(token), _UNNAMED
                     if word == "...":
                         word, primary = _UNNAMED, position - 3
@@ -139,7 +139,7 @@ class ExpressionReader(PhraseReader):
             start = token.start(kind)
             if previous is _NAMED or previous is _UNNAMED:
                 if word == "[":
-                    inner = self.brackets(start, Place.SUBSCRIPT)
+                    inner = self.brackets(start, Enclosure.SUBSCRIPT)
                     self.no_slots(inner.slots)
                     position, previous = inner.end, _NAMED
                     continue
@@ -164,8 +164,8 @@ class ExpressionReader(PhraseReader):
                     self.no_slots(slots)
                     slots = None
             else:
-                is_key = place is Place.BRACES and not is_keyed
-                rival = Place.PARAMETERS if heads else place if is_key or place in _OWNS_COLON else None
+                is_key = place is Enclosure.BRACES and not is_keyed
+                rival = Enclosure.PARAMETERS if heads else place if is_key or place in _OWNS_COLON else None
                 phrase = self._phrase(token, previous, rival)
                 if not phrase:
                     previous = word
@@ -174,7 +174,7 @@ class ExpressionReader(PhraseReader):
                 is_untyped = phrase.form == "ask" and phrase.parts and not (phrase.colon or phrase.call)
                 tested = [phrase] if is_tested and is_untyped else None
             if slots:
-                is_element = previous in ("", ",") or previous == ("=" if place is Place.CALL else is_keyed and ":")
+                is_element = previous in ("", ",") or previous == ("=" if place is Enclosure.CALL else is_keyed and ":")
                 if is_element and not lambdas and self.peek(position)[2] in (",", ")", "]", "}"):
                     run.slots = run.slots or []
                     run.slots += slots
@@ -187,15 +187,15 @@ class ExpressionReader(PhraseReader):
         run.stop, run.last = token, last
         if lambdas:
             self.lambdas -= sum(lambdas)
-        if place is Place.TOOLS:
+        if place is Enclosure.TOOLS:
             self._entry(run, entry, last)
-        elif run.is_comprehension and place in (Place.PARENS, Place.CALL, Place.HOLE):
+        elif run.is_comprehension and place in (Enclosure.PARENS, Enclosure.CALL, Enclosure.HOLE):
             self._generator(awaited, *first_iterable)
-        elif place in _STOPS and place is not Place.HOLE:
+        elif place in _STOPS and place is not Enclosure.HOLE:
             self.no_slots(run.slots)
         return run
 
-    def _phrase(self, token: Token, previous: str, rival: Place | None) -> Phrase | None:
+    def _phrase(self, token: Token, previous: str, rival: Enclosure | None) -> Phrase | None:
         kind = token.lastindex or END
         word, (start, end) = token[kind], token.span(kind)
         if word == "`":
@@ -251,7 +251,7 @@ class ExpressionReader(PhraseReader):
         annotation = None
         if word == ":":
             first, kind, _ = self.peek(colon.end())
-            end = self.run(colon.end(), Place.ANNOTATION).last
+            end = self.run(colon.end(), Enclosure.ANNOTATION).last
             annotation = (first.start(kind), end) if end > colon.end() else None
         self.nodes.append(Parameter(dot.end() - 1, name.span(NAME), annotation))
         return self.nodes[-1].end

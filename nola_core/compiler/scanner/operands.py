@@ -2,14 +2,24 @@
 
 from nola_core.compiler.nodes import Call, Phrase, Span, Text, Tools
 from nola_core.compiler.scanner.texts import TextReader
-from nola_core.compiler.scanner.tokens import CLOSERS, CONSTANTS, KEYWORDS, NAME, NUMBER, STRING, TEMPLATE, Place, Run
+from nola_core.compiler.scanner.tokens import (
+    CLOSERS,
+    CONSTANTS,
+    KEYWORDS,
+    NAME,
+    NUMBER,
+    STRING,
+    TEMPLATE,
+    Enclosure,
+    Run,
+)
 
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 _GATHER = ("gather", "nola_core.gather")
 
 
 class OperandReader(TextReader):
-    def brackets(self, opening: int, place: Place, testing: bool = False) -> Run:
+    def brackets(self, opening: int, place: Enclosure, testing: bool = False) -> Run:
         run = self.nested(opening + 1, place, testing)
         stop, opener = run.stop[run.stop.lastindex or 0], self.source[opening]
         if stop == _CLOSER[opener]:
@@ -41,7 +51,7 @@ class OperandReader(TextReader):
         self, callee: Span, marker: Text | None, opening: int, is_named: bool, under_ask: bool = False
     ) -> tuple[int, Call | None]:
         """Read a call's arguments. Give its end, and a node if it is an intent."""
-        run = self.brackets(opening, Place.CALL)
+        run = self.brackets(opening, Enclosure.CALL)
         slots = run.slots or []
         if not marker:
             if not slots or not is_named:
@@ -70,7 +80,7 @@ class OperandReader(TextReader):
         """Read a value or an INTENT from its first token. Give its end, and its last call if that is an intent."""
         is_named, call = self.source[start] not in "({", None
         if not is_named:
-            run = self.brackets(start, Place.PARENS if self.source[start] == "(" else Place.BRACES)
+            run = self.brackets(start, Enclosure.PARENS if self.source[start] == "(" else Enclosure.BRACES)
             self.no_slots(run.slots)
             end = run.end
         while True:
@@ -82,7 +92,7 @@ class OperandReader(TextReader):
                     return token.end(), None  # half typed: Python says so, and an editor can complete it
                 end, is_named, call = name.end(), True, None
             elif word == "[" and at == end:
-                end, is_named, call = self.brackets(at, Place.SUBSCRIPT).end, True, None
+                end, is_named, call = self.brackets(at, Enclosure.SUBSCRIPT).end, True, None
             elif word == "(" and (at == end or (is_intent and not self.starts_line(token))):
                 end, call = self.call((start, end), None, at, is_named, under_ask)
                 is_named = False
@@ -93,7 +103,7 @@ class OperandReader(TextReader):
                 return end, call
 
     def tools(self, opening: int) -> Tools:
-        run = self.brackets(opening, Place.TOOLS)
+        run = self.brackets(opening, Enclosure.TOOLS)
         self.no_slots(run.slots)
         entries = [] if run.is_comprehension else run.entries or []
         if run.last == opening + 1:
@@ -123,7 +133,7 @@ class OperandReader(TextReader):
                 end = name.end()
                 token, kind, word = self.peek(end)
             if word == "[" and token.start(kind) == end:
-                end = self.brackets(end, Place.SUBSCRIPT).end
+                end = self.brackets(end, Enclosure.SUBSCRIPT).end
                 token, kind, word = self.peek(end)
             if word != "|":
                 return start, end

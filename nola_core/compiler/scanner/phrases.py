@@ -12,7 +12,7 @@ from nola_core.compiler.scanner.tokens import (
     OPERATOR,
     STRING,
     TEMPLATE,
-    Place,
+    Enclosure,
     Token,
 )
 
@@ -36,7 +36,7 @@ class PhraseReader(OperandReader):
             return word == ".."
         return word in ("`", "..")
 
-    def ask(self, phrase: Phrase, rival: Place | None) -> Phrase:
+    def ask(self, phrase: Phrase, rival: Enclosure | None) -> Phrase:
         """Read what follows `ask` or `..`."""
         if phrase.form == "ask" and self.is_async:
             if self.lambdas or self.scope == "class":
@@ -74,7 +74,7 @@ class PhraseReader(OperandReader):
         self.report((phrase.start, phrase.keyword_end), 2001, message, hint)
         phrase.awaited = False
 
-    def _intent(self, phrase: Phrase, token: Token, rival: Place | None) -> None:
+    def _intent(self, phrase: Phrase, token: Token, rival: Enclosure | None) -> None:
         start = token.start(token.lastindex or 0)
         phrase.end, call = self.operand(start, token.end(), is_intent=True, under_ask=True)
         phrase.over_lines = not self.depth and self.source.find("\n", start, phrase.end) >= 0
@@ -103,14 +103,14 @@ class PhraseReader(OperandReader):
         hint = "ask twice: first with the tools, then pass that answer to the call as a value"
         self.report((tools.start, tools.end), 2019, "an ask takes a tool list or a call, not both", hint)
 
-    def _no_type(self, phrase: Phrase, colon: Token, rival: Place | None) -> None:
+    def _no_type(self, phrase: Phrase, colon: Token, rival: Enclosure | None) -> None:
         """Judge a colon after a call intent or an INTENT, which take no type."""
-        if rival is Place.HEADER:
+        if rival is Enclosure.HEADER:
             written = _TYPE_IN_HEADER.match(self.source, colon.end())
             if not written:
                 return
             end = written.end()
-        elif rival is Place.PARAMETERS:
+        elif rival is Enclosure.PARAMETERS:
             return
         elif rival:
             return self._two_colons(phrase)
@@ -129,7 +129,7 @@ class PhraseReader(OperandReader):
         hint = f"put the ask in parentheses, with its type if it has one: ({self.quote(phrase.start, phrase.end)})"
         self.report((phrase.start, phrase.end), 1023, "the colon after this ask could be its own or Python's", hint)
 
-    def parts(self, phrase: Phrase, rival: Place | None) -> None:
+    def parts(self, phrase: Phrase, rival: Enclosure | None) -> None:
         parts, last_starts_line = phrase.parts, False
         while True:
             token, kind, word = self.peek_on(phrase.end)
@@ -183,7 +183,7 @@ class PhraseReader(OperandReader):
             hint = "end the ask with a type, such as `: str`, or move this line back"
             self.report((parts[-1].start, parts[-1].end), 1023, message, hint)
 
-    def _last_call(self, phrase: Phrase, call: Call, rival: Place | None) -> None:
+    def _last_call(self, phrase: Phrase, call: Call, rival: Enclosure | None) -> None:
         self._take(phrase, call)
         token, kind, word = self.peek_on(phrase.end)
         lists = [part for part in phrase.parts if isinstance(part, Tools)]
@@ -195,8 +195,8 @@ class PhraseReader(OperandReader):
             hint = "move the words and values before the call"
             self.report((call.start, call.end), 2010, "a call intent must be the last part of its ask", hint)
 
-    def _colon(self, phrase: Phrase, colon: Token, rival: Place | None) -> None:
-        if rival and rival is not Place.HEADER:
+    def _colon(self, phrase: Phrase, colon: Token, rival: Enclosure | None) -> None:
+        if rival and rival is not Enclosure.HEADER:
             return self._two_colons(phrase)
         phrase.type = self.type(colon.end())
         if not phrase.type and rival:
@@ -214,7 +214,7 @@ class PhraseReader(OperandReader):
             hint = "move texts and tool lists before the colon; a type's own `[` touches its name"
             self.report(token.span(kind), 1024, "an ask ends at its type", hint)
 
-    def bare_texts(self, start: int, rival: Place | None) -> Phrase:
+    def bare_texts(self, start: int, rival: Enclosure | None) -> Phrase:
         """Read texts with no keyword before them: a plain `str` or, with a type, what may be a slot."""
         phrase = Phrase("texts", start, start)
         while True:

@@ -4,7 +4,7 @@ import re
 
 from nola_core.compiler.nodes import Binding, Infer, Phrase, Scan, Span, Tools
 from nola_core.compiler.scanner.expressions import ExpressionReader
-from nola_core.compiler.scanner.tokens import END, KEYWORDS, NAME, NEWLINE, STRING, Place, Run, Token, width
+from nola_core.compiler.scanner.tokens import END, KEYWORDS, NAME, NEWLINE, STRING, Enclosure, Run, Token, width
 
 _BLANK_LINES = re.compile(r"(?:[ \t\f\r]*+(?:#[^\n]*+)?\n)*([ \t\f]*+)")
 _PREAMBLE = re.compile(r"from[\s\\]+__future__\b")
@@ -68,7 +68,7 @@ class Scanner(ExpressionReader):
             if word == "class":
                 return self._header(token.end(), "class", self.is_async)
             if word in _HEADERS or word == "async":
-                return self.run(start, Place.HEADER)
+                return self.run(start, Enclosure.HEADER)
             if word == "case" and self.blocks[-1][3]:
                 return self._case(token.end())
             if word == "match":
@@ -77,20 +77,23 @@ class Scanner(ExpressionReader):
             return self._context(start)
         elif word == "." and (run := self._binding(token)):
             return run
-        return self.run(start, Place.STATEMENT)
+        return self.run(start, Enclosure.STATEMENT)
 
     def _header(self, position: int, scope: str, is_async: bool, is_infer: bool = False) -> Run:
         """Read a `def` or `class` from its name on. Defaults and bases belong to the scope around it."""
         name, kind, _ = self.peek(position)
         position = name.end() if kind == NAME else position
         self.in_infer_header = is_infer
-        for opener, place in ("[", Place.SUBSCRIPT), ("(", Place.LIST if scope == "class" else Place.PARAMETERS):
+        for opener, place in (
+            ("[", Enclosure.SUBSCRIPT),
+            ("(", Enclosure.LIST if scope == "class" else Enclosure.PARAMETERS),
+        ):
             token, kind, word = self.peek(position)
             if word == opener:
                 run = self.brackets(token.start(kind), place)
                 self.no_slots(run.slots)
                 position = run.end
-        run = self.run(position, Place.HEADER)
+        run = self.run(position, Enclosure.HEADER)
         self.blocks.append((self.indent, scope, is_async, False))
         return run
 
@@ -112,7 +115,9 @@ class Scanner(ExpressionReader):
     def _match(self, token: Token) -> Run:
         _, kind, word = self.peek(token.end())
         is_certain = word in ("`", "..") or (kind == NAME and word not in KEYWORDS)
-        run = self.run(token.end(), Place.HEADER) if is_certain else self.run(token.start(NAME), Place.STATEMENT)
+        run = (
+            self.run(token.end(), Enclosure.HEADER) if is_certain else self.run(token.start(NAME), Enclosure.STATEMENT)
+        )
         if is_certain or self.source[run.last - 1] == ":":
             self.blocks.append((self.indent, self.scope, self.is_async, True))
         return run
@@ -120,7 +125,7 @@ class Scanner(ExpressionReader):
     def _case(self, position: int) -> Run:
         nodes = len(self.nodes)
         self.guard = len(self.source)
-        run = self.run(position, Place.HEADER)
+        run = self.run(position, Enclosure.HEADER)
         for node in [node for node in self.nodes[nodes:] if node.start < self.guard][-1:]:
             hint = "write a string in quotes, or compare in a guard: case x if x == ..."
             self.report((node.start, node.end), 1024, "Nola syntax cannot stand in a `case` pattern", hint)
@@ -153,7 +158,7 @@ class Scanner(ExpressionReader):
                 self.report(token.span(kind), 1024, "a context statement holds only texts and values", hint)
         else:
             self._needs_scope((start, phrase.end), "a context statement")
-        return self.run(phrase.end, Place.STATEMENT)
+        return self.run(phrase.end, Enclosure.STATEMENT)
 
     def _binding(self, dot: Token) -> Run | None:
         name, kind, word = self.peek(dot.end())
@@ -161,7 +166,7 @@ class Scanner(ExpressionReader):
             return None
         span = dot.end() - 1, name.end()
         self.assigns = False
-        run = self.run(name.start(kind), Place.STATEMENT)
+        run = self.run(name.start(kind), Enclosure.STATEMENT)
         if "." in word or self.peek(name.end())[2] not in ("=", ":") or not self.assigns:
             word = word.partition(".")[0]
             hint = f"write .{word} = value. To change it later, assign to `{word}`: it is read at each ask"

@@ -5,7 +5,7 @@ import os.path
 import re
 
 from nola_core.compiler.nodes import CONFLICT, Piece, Span, Text
-from nola_core.compiler.scanner.tokens import END, TEMPLATE, Place, Reader, Token
+from nola_core.compiler.scanner.tokens import END, TEMPLATE, Enclosure, Reader, Token
 
 _SIMPLE = re.compile(r"[^`\\{\n]*+`")
 _STOP = re.compile(r"\\N\{[\w -]*\}|\\\$\{|\\[^\r\n]|\$\{|[`\n]|\{[^\W\d]\w*+(?:\.[^\W\d]\w*+)*\}")
@@ -72,7 +72,7 @@ class TextReader(Reader):
 
     def _hole(self, start: int, pieces: list[Piece]) -> int:
         intents = len(self.intents)
-        run = self.nested(start, Place.HOLE)
+        run = self.nested(start, Enclosure.HOLE)
         self.forbid_intents(intents, "a `${}` hole")
         kind = run.stop.lastindex or END
         stop, end = run.stop[kind], run.stop.start(kind)
@@ -161,7 +161,7 @@ class TextReader(Reader):
             elif found == "{" and not fields and source.startswith("{", position):
                 position += 1
             elif found == "{":
-                position, fields = self.nested(position, Place.FIELD).last, fields + 1
+                position, fields = self.nested(position, Enclosure.FIELD).last, fields + 1
         else:
             position = len(source)
         if len(self.nodes) > nodes:

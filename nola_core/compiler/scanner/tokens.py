@@ -34,7 +34,7 @@ KEYWORDS = frozenset(keyword.kwlist)
 CLOSERS = frozenset(")]}")
 
 
-class Place(IntEnum):
+class Enclosure(IntEnum):
     """What a run of Python stands in. It decides where the run ends, and whose a colon is."""
 
     STATEMENT, HEADER, PARENS, LIST, BRACES, CALL, SUBSCRIPT, TOOLS, PARAMETERS, ANNOTATION, HOLE, FIELD = range(1, 13)
@@ -83,10 +83,10 @@ class Reader:
         self.doubt = len(source)  # the first statement that may have left a text or bracket open
         self.recover_from = len(source) + 1 if recover_from is None else recover_from
 
-    def run(self, position: int, place: Place, testing: bool = False) -> Run:
+    def run(self, position: int, place: Enclosure, testing: bool = False) -> Run:
         raise NotImplementedError
 
-    def nested(self, start: int, place: Place, testing: bool = False) -> Run:
+    def nested(self, start: int, place: Enclosure, testing: bool = False) -> Run:
         if self.depth >= MAX_NESTING:
             raise TooDeep
         self.depth += 1

@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from nola_core.concurrency.io import IO, Done, Late
+from nola_core.concurrency.io import IO, Done, GroupTimeout
 from nola_core.concurrency.threads import HAS_THREADS
 from nola_providers.http import faults
 from nola_providers.http.address import Address
@@ -68,7 +68,7 @@ class _Call:
     async def _next(self) -> Any:
         try:
             done = await self._group.next(time_left(self._deadline))
-        except Late:
+        except GroupTimeout:
             raise TimeoutError from None
         time_left(self._deadline)
         if isinstance(done.error, httpx.HTTPError | OSError):
