@@ -16,9 +16,18 @@ if TYPE_CHECKING:
     from nola_core.config.settings import using as using
     from nola_core.engine.prompt import splice as splice
     from nola_core.engine.scopes import context as context
+    from nola_core.errors import BudgetExceeded as BudgetExceeded
+    from nola_core.errors import ContextOverflow as ContextOverflow
+    from nola_core.errors import CutOff as CutOff
+    from nola_core.errors import InvalidAnswer as InvalidAnswer
+    from nola_core.errors import ModelTimeout as ModelTimeout
     from nola_core.errors import NolaError as NolaError
+    from nola_core.errors import NotApproved as NotApproved
     from nola_core.errors import ProviderError as ProviderError
+    from nola_core.errors import Refused as Refused
+    from nola_core.errors import ReplayMiss as ReplayMiss
     from nola_core.errors import Retry as Retry
+    from nola_core.errors import ToolFailed as ToolFailed
     from nola_core.import_hook import install as install
     from nola_core.intents.asks import ask as ask
     from nola_core.intents.base import Intent as Intent
@@ -26,12 +35,12 @@ if TYPE_CHECKING:
     from nola_core.intents.calls import slot as slot
     from nola_core.intents.infer import Context as Context
     from nola_core.intents.infer import infer as infer
+    from nola_core.models.prices import Usage as Usage
     from nola_core.models.protocol import Model as Model
     from nola_core.models.protocol import Reply as Reply
     from nola_core.models.protocol import Request as Request
-    from nola_core.models.protocol import Usage as Usage
     from nola_core.notebook import load_ipython_extension as load_ipython_extension
-    from nola_core.observe.receipts import Event as Event
+    from nola_core.observe.events import Event as Event
     from nola_core.observe.receipts import Receipt as Receipt
     from nola_core.schema.tool_lists import members as members
     from nola_core.schema.tools import Tool as Tool
@@ -69,25 +78,28 @@ if not TYPE_CHECKING:
     __getattr__ = lazy_exports(
         globals(),
         {
-            "intents.asks": "ask",
             "batches.gather": "gather",
-            "intents.calls": "call slot",
             "config.settings": "Config configure define_config using",
-            "values.conversation": "Conversation",
-            "values.decisions": "Choice Prob Scale",
-            "errors": "NolaError ProviderError Retry",
-            "import_hook": "install",
-            "intents.base": "Intent",
-            "intents.infer": "Context infer",
-            "values.media": "File Image",
-            "values.messages": "ToolCall",
-            "models.protocol": "Model Reply Request Usage",
-            "notebook": "load_ipython_extension",
-            "otel": "",
             "engine.prompt": "splice",
-            "observe.receipts": "Event Receipt",
+            "engine.scopes": "context",
+            "errors": "BudgetExceeded ContextOverflow CutOff InvalidAnswer ModelTimeout NolaError NotApproved "
+            "ProviderError Refused ReplayMiss Retry ToolFailed",
+            "import_hook": "install",
+            "intents.asks": "ask",
+            "intents.base": "Intent",
+            "intents.calls": "call slot",
+            "intents.infer": "Context infer",
+            "models.prices": "Usage",
+            "models.protocol": "Model Reply Request",
+            "notebook": "load_ipython_extension",
+            "observe.events": "Event",
+            "observe.receipts": "Receipt",
+            "otel": "",
             "schema.tool_lists": "members",
             "schema.tools": "Tool",
-            "engine.scopes": "context",
+            "values.conversation": "Conversation",
+            "values.decisions": "Choice Prob Scale",
+            "values.media": "File Image",
+            "values.messages": "ToolCall",
         },
     )

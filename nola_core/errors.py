@@ -3,7 +3,7 @@
 NolaError             any coded error
 ├── NolaSyntaxError   1xxx and 2xxx on import; also a SyntaxError
 ├── Misuse            a wrong call into Nola, placed where the user made it
-└── ProviderError     NOLA3026, a fault of the vendor or of the way to it
+└── FixedCodeError    one class for each code that a program may want to catch, such as ProviderError or BudgetExceeded
 Retry                 not an error of ours: what a tool raises to answer the model with a complaint
 """
 
@@ -12,7 +12,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from nola_core.diagnostic import Diagnostic
 
@@ -27,6 +27,8 @@ class NolaError(Exception):
     """An error with a stable code, a place in the user's source and a next step."""
 
     receipt: Receipt | None = None
+    worth_retrying: ClassVar[bool] = False
+    """Whether an intent's `with_retry` makes another attempt after this."""
 
     def __init__(
         self, code: str, message: str, *, hint: str = "", detail: str = "", path: str = "", line: int = 0
@@ -52,9 +54,7 @@ class NolaError(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         state = {**self.__dict__, "args": self.args}
         if self.receipt is not None:
-            from nola_core.batches.pickling import picklable
-
-            state["receipt"] = picklable(self.receipt)
+            state["receipt"] = self.receipt.picklable()
         return Exception.__new__, (type(self), *self.args), state
 
 
@@ -79,8 +79,101 @@ class NolaSyntaxError(NolaError, SyntaxError):
         return type(self), self.diagnostics
 
 
-class ProviderError(NolaError):
-    """NOLA3026. `retryable` says whether the same request may succeed later, and `retry_after` how soon."""
+class FixedCodeError(NolaError):
+    """An error whose class decides its code."""
+
+    CODE: ClassVar[str]
+
+    def __init__(self, message: str, *, hint: str = "", detail: str = "") -> None:
+        super().__init__(self.CODE, message, hint=hint, detail=detail)
+
+
+class ReplayMiss(FixedCodeError):
+    """The ledger has no recording of this request."""
+
+    CODE = "NOLA3008"
+
+
+class OutOfTurns(FixedCodeError):
+    """The model was still calling tools on its last turn."""
+
+    CODE = "NOLA3020"
+    worth_retrying = True
+
+
+class ToolFailed(FixedCodeError):
+    """A tool raised. The original exception is the `__cause__`."""
+
+    CODE = "NOLA3021"
+    worth_retrying = True
+
+
+class InvalidAnswer(FixedCodeError):
+    """The answer still did not fit its type after the corrections that are allowed."""
+
+    CODE = "NOLA3024"
+    worth_retrying = True
+
+
+class ModelTimeout(FixedCodeError):
+    """The model did not answer in time."""
+
+    CODE = "NOLA3027"
+    worth_retrying = True
+
+
+class Refused(FixedCodeError):
+    """The model, or its host's content filter, refused to answer."""
+
+    CODE = "NOLA3028"
+
+
+class CutOff(FixedCodeError):
+    """The reply ended before it was complete."""
+
+    CODE = "NOLA3029"
+    worth_retrying = True
+
+
+class BudgetExceeded(FixedCodeError):
+    """A budget is spent, or cannot cover the next request."""
+
+    CODE = "NOLA3030"
+
+
+class NotApproved(FixedCodeError):
+    """A call was not approved, so it did not run."""
+
+    CODE = "NOLA3031"
+
+
+class LimitExceeded(FixedCodeError):
+    """An input is past one of the limits in docs/limits.md."""
+
+    CODE = "NOLA3032"
+
+
+class McpError(FixedCodeError):
+    """An MCP server did not start, or failed."""
+
+    CODE = "NOLA3037"
+    worth_retrying = True
+
+
+class ContextOverflow(FixedCodeError):
+    """The request does not fit the model's context window."""
+
+    CODE = "NOLA3039"
+
+
+class ProviderError(FixedCodeError):
+    """A fault of the vendor or of the network.
+
+    `retryable` says whether the same request may succeed later, and `retry_after` how soon.
+    """
+
+    CODE = "NOLA3026"
+    worth_retrying = True
 
     def __init__(
         self,
@@ -93,7 +186,7 @@ class ProviderError(NolaError):
         detail: str = "",
     ) -> None:
         hint = hint or "try again later, or name a second model with fallback([...])"
-        super().__init__("NOLA3026", message, hint=hint, detail=detail)
+        super().__init__(message, hint=hint, detail=detail)
         self.status = status
         self.retryable = retryable
         self.retry_after = retry_after
@@ -123,11 +216,11 @@ def missing_extra(extra: str, feature: str) -> NolaError:
     )
 
 
-def coded(error: BaseException | None) -> Iterator[NolaError]:
-    """The error if it is ours and, where it only says that a tool raised, the errors of ours inside it."""
+def nola_errors(error: BaseException | None) -> Iterator[NolaError]:
+    """The error itself if it is a NolaError, then each NolaError that a ToolFailed wraps."""
     while isinstance(error, NolaError):
         yield error
-        error = error.__cause__ if error.code == "NOLA3021" else None
+        error = error.__cause__ if isinstance(error, ToolFailed) else None
 
 
 def user_place(frame: FrameType | None) -> tuple[str, int]:

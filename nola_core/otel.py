@@ -18,8 +18,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from nola_core.errors import NolaError, missing_extra
-from nola_core.models.protocol import Reply, Request, Usage
-from nola_core.observe.receipts import Event, Observer
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply, Request
+from nola_core.observe.events import Event, Observer
 from nola_core.preview import preview
 from nola_core.redaction import clean, without_secrets
 from nola_core.schema.serialize import show

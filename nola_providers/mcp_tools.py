@@ -21,7 +21,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import IO, Any
 
 from nola_core.config.settings import is_offline
-from nola_core.errors import NolaError, Retry, missing_extra
+from nola_core.errors import McpError, NolaError, Retry, missing_extra
 from nola_core.schema.tools import Tool
 from nola_core.values.media import File, Image
 from nola_providers.http.address import parse
@@ -60,7 +60,7 @@ class Server:
             self.name = self._address.authority if self._address else os.path.basename(self.command[0])
         except (ValueError, TypeError, IndexError):
             hint = 'write mcp(["python", "server.py"]) or mcp("http://localhost:8000/mcp")'
-            raise NolaError("NOLA3037", "mcp() was given neither a command nor a URL", hint=hint) from None
+            raise McpError("mcp() was given neither a command nor a URL", hint=hint) from None
         if (env or cwd) if self.url else headers:
             hint = "`env` and `cwd` are for a command, and `headers` for a URL"
             raise self.fault("was given an option that does nothing for it", hint)
@@ -103,7 +103,7 @@ class Server:
             values += [self._address.query, *(self._address.login or ())]
         for secret in (word for value in values for word in value.split() if len(word) > 3):
             detail = detail.replace(secret, "***")
-        return NolaError("NOLA3037", f"the MCP server `{self.name}` {what}", hint=hint, detail=detail[-_LOG_TAIL:])
+        return McpError(f"the MCP server `{self.name}` {what}", hint=hint, detail=detail[-_LOG_TAIL:])
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"

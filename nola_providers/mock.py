@@ -11,7 +11,8 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
-from nola_core.models.protocol import Provider, Reply, Request, Usage, call_in_time
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Provider, Reply, Request, call_in_time
 from nola_core.schema.serialize import plain
 from nola_core.values.messages import ToolCall
 

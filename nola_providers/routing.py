@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nola_core.concurrency.io import IO
-from nola_core.errors import NolaError, ProviderError
+from nola_core.errors import ModelTimeout, NolaError, ProviderError
 from nola_core.models.protocol import Model, Provider, Reply, Request, respond, why_unsupported
 from nola_providers.wrapping import identity, misuse, require_model
 
@@ -78,7 +78,7 @@ class _Team(Provider):
             try:
                 reply = await respond(model, replace(request, deadline=time.monotonic() + request.timeout), io)
             except NolaError as error:
-                if error.code not in ("NOLA3026", "NOLA3027"):
+                if not isinstance(error, ProviderError | ModelTimeout):
                     raise
                 failures[index] = _Failure(model.name, error, _again_at(error))
             else:

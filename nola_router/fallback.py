@@ -6,9 +6,10 @@ The loop goes on only after a companion's call or an invalid one. Any other call
 from collections.abc import Mapping
 from typing import Any
 
-from nola_core import Model, NolaError, Tool, ask
+from nola_core import Model, Tool, ask
 from nola_core.concurrency.io import IO, Resolvable
 from nola_core.engine.tool_calls import Finish
+from nola_core.errors import CutOff, OutOfTurns, Refused
 from nola_core.schema.tools import Arguments
 from nola_router.gate import Checked, Gate
 from nola_router.results import RouteResult, describe
@@ -20,7 +21,7 @@ _TASK = (
     "so in one sentence. The user says:"
 )
 # The model was reached and gave no call. Any other error is the caller's to handle.
-_GAVE_UP = ("NOLA3020", "NOLA3028", "NOLA3029")
+_GAVE_UP = (OutOfTurns, Refused, CutOff)
 
 
 class Fallback:
@@ -40,9 +41,7 @@ class Fallback:
         try:
             intent = ask(*facts, self._offered, _TASK, {"query": result.query})
             said = await intent.with_model(model).resolve(io)
-        except NolaError as error:
-            if error.code not in _GAVE_UP:
-                raise
+        except _GAVE_UP as error:
             said = error.message
         if not self._finished:
             result.message = said.strip() or (None if result.calls else "the fallback model made no call")

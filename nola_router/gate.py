@@ -14,9 +14,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from nola_core import NolaError, Tool
-from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.concurrency.io import IO
+from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine import run_context
 from nola_core.engine.approvals import Approval, approved
+from nola_core.errors import NotApproved
 from nola_core.schema.problems import Invalid
 from nola_router.placeholders import placeholders
 from nola_router.results import RoutedCall, RouteResult
@@ -77,8 +79,8 @@ class Gate:
     async def _approve_and_run(self, checked: Checked, call: RoutedCall, io: IO) -> None:
         function = checked.tool.execute
         if not await approved(self._approvers, io, call.name, function, checked.named):
-            call.error = NolaError(
-                "NOLA3031", f"the call to `{call.name}` was not approved", hint="only True from `approve` lets it run"
+            call.error = NotApproved(
+                f"the call to `{call.name}` was not approved", hint="only True from `approve` lets it run"
             )
             self._stopped = True
             return

@@ -8,6 +8,7 @@ from nola_core import Model, NolaError
 from nola_core.concurrency.io import BLOCKING, IO, drive
 from nola_core.config.settings import is_count, is_model
 from nola_core.engine import run_context
+from nola_core.errors import LimitExceeded
 from nola_router.catalogue import catalogue
 from nola_router.fallback import Fallback
 from nola_router.gate import Approve, Gate
@@ -162,8 +163,7 @@ def _check_query(query: str) -> None:
     if not isinstance(query, str):
         raise TypeError(f"a query is a str, not {type(query).__name__}")
     if len(query) > MAX_QUERY:
-        raise NolaError(
-            "NOLA3032",
+        raise LimitExceeded(
             f"the query has {len(query):,} characters, and the limit is {MAX_QUERY:,}",
             hint="route the request alone, and hand long text to the tool some other way",
         )

@@ -88,7 +88,7 @@ class Layout:
         return lines + [inner + clip([(safe(value), "dim")], self.room(node) + 2) for value in values]
 
     def turn(self, node: Node, reply: Record, seconds: float) -> Line:
-        tokens_in, tokens_out, cached = reply["usage"]
+        tokens_in, tokens_out, cached, *_ = reply["usage"]
         facts = [
             f"turn {node.own_turns}",
             tokens(tokens_in, tokens_out) + (f", {cached:,} cached" if cached else ""),

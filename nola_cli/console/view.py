@@ -210,7 +210,7 @@ class View:
 
     def _on_reply(self, node: Node, record: Record) -> None:
         request, node.request, node.model = node.request or record, None, record["model"]
-        tokens_in, tokens_out, _ = record["usage"]
+        tokens_in, tokens_out, *_ = record["usage"]
         node.own_turns += 1
         node.count(turns=1, replayed=record["replayed"], tokens_in=tokens_in, tokens_out=tokens_out)
         if node.is_folded():

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from nola_cli.running.override import DRY_RUN, MODEL_VARIABLE, project_config
 from nola_core import Config, Model
-from nola_core.config import discovery
+from nola_core.config import settings
 
 _path = project_config()
-_project = discovery.load_config(_path) if _path else Config()
+_project = settings.load_config(_path) if _path else Config()
 
 
 def _forced(spec: str) -> Model:

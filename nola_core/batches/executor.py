@@ -20,14 +20,15 @@ from typing import Any
 from nola_core import runs
 from nola_core.batches.pickling import unpack
 from nola_core.batches.worker import Chunk, Job, Returned, run_chunk
-from nola_core.concurrency.io import IO, Done, Group
+from nola_core.concurrency.io import IO, Group
+from nola_core.concurrency.jobs import Done
 from nola_core.config import discovery, settings
 from nola_core.engine.budgets import Budget, lend
 from nola_core.engine.run_context import RunContext
 from nola_core.engine.scopes import module_scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, require
-from nola_core.observe.receipts import Event, next_id, notify
+from nola_core.observe.events import Event, next_id, notify
 
 # A chunk is some rounds of its lane's share of `limit`. Long ones spread the cost of sending them and of their last,
 # slow ask. But none can be called back, so they also bound what goes on after a failure or Ctrl-C.

@@ -9,17 +9,17 @@ from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mappin
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from nola_core.concurrency.io import IO, Done
+from nola_core.batches.running import run_all, stops_all
+from nola_core.concurrency.io import IO
 from nola_core.config.settings import is_count
 from nola_core.engine import run_context
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import Misuse, ProviderError, coded, hide_our_frames
+from nola_core.errors import Misuse, hide_our_frames
 from nola_core.intents.base import Intent, require
+from nola_core.intents.streaming import Stream
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-    from nola_core.intents.streaming import Stream
 
 T = TypeVar("T")
 
@@ -57,14 +57,12 @@ class Gather(Intent[list[T]]):
                 raise
             return [found[index] for index in range(len(found))]
 
-        return await self._attempts(attempt, context)
+        return await self._attempts(attempt, context.grouped())
 
     def stream(self) -> Stream[tuple[int, T], list[T]]:  # type: ignore[override]
         """Get `(index, result)` for each item as it ends. Nothing is kept, so there is no `.result`."""
-        from nola_core.intents.streaming import Stream
-
         require("retries" not in self._options, "with_retry", "effect on a streamed gather only on the intents inside")
-        context = run_context.current.get().under(self._options)
+        context = run_context.current.get().under(self._options).grouped()
         if "conversation" in self._options:
             context = context._replace(history=self._options["conversation"].messages)
         return Stream(functools.partial(self._results, context, contextvars.copy_context()))
@@ -111,37 +109,6 @@ def _checked(item: Any) -> Any:
             hint=f"make it an infer function, or write call({item.__name__}, ...)",
         )
     return item
-
-
-async def run_all(
-    items: Iterable[tuple[int, Any]], limit: int, context: RunContext, variables: contextvars.Context, io: IO
-) -> AsyncGenerator[Done, None]:
-    """Yield how each numbered item ended, as it does."""
-
-    async def run(intent: Intent[Any], io: IO) -> Any:
-        return await intent._within(context, io)
-
-    running = 0
-    with io.group() as group:
-        for index, item in items:
-            if not isinstance(item, Intent):
-                yield Done(index, item)
-                continue
-            variables.run(group.start, index, functools.partial(run, item))
-            running += 1
-            if running == limit:
-                yield await group.next()
-                running -= 1
-        for _ in range(running):
-            yield await group.next()
-
-
-def stops_all(error: BaseException | None, return_exceptions: bool) -> bool:
-    if error is None:
-        return False
-    if not return_exceptions or not isinstance(error, Exception):
-        return True
-    return any(e.code == "NOLA3030" or (isinstance(e, ProviderError) and e.refused_key) for e in coded(error))
 
 
 @overload

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from nola_core import runs
-from nola_core.batches.gather import run_all, stops_all
 from nola_core.batches.pickling import Parcel, pack
-from nola_core.concurrency.io import BLOCKING, Done, drive
+from nola_core.batches.running import run_all, stops_all
+from nola_core.concurrency.io import BLOCKING, drive
+from nola_core.concurrency.jobs import Done
 from nola_core.concurrency.threads import after_fork
 from nola_core.config import discovery, settings
 from nola_core.engine.run_context import RunContext
@@ -116,7 +117,7 @@ def _layer_of(job: Job) -> settings.ConfigLayer:
 
 @functools.cache
 def _layer_from(path: Path) -> settings.ConfigLayer:
-    return _FileLayer(discovery.load_config(path))
+    return _FileLayer(settings.load_config(path))
 
 
 class _FileLayer(settings.ConfigLayer):

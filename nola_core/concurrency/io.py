@@ -1,20 +1,20 @@
 """How one body of `async def` code serves both blocking and awaited use.
 
 The engine and every provider wait only through an `IO`. The blocking one, here, never suspends, so `drive` runs such
-code to its end with no event loop and no thread. The awaited one is in `loops.py`, the only module of the runtime
-that loads asyncio.
+code to its end with no event loop and no thread. The awaited one is in `asyncio_io.py`. That and `bridge.py`
+import asyncio, so they are loaded only when they are needed.
 """
 
 from __future__ import annotations
 
 import contextvars
-import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
 from nola_core.concurrency import threads
+from nola_core.concurrency.jobs import Cancellable, Done, check_cancelled
 
 T = TypeVar("T")
 Job = Callable[["IO"], Coroutine[Any, Any, Any]]
@@ -29,29 +29,14 @@ class Resolvable:
         raise NotImplementedError
 
 
-class Done:
-    """How a job of a group ended, or something that it posted on the way."""
-
-    __slots__ = ("error", "key", "value")
-
-    def __init__(self, key: Any, value: Any = None, error: BaseException | None = None) -> None:
-        self.key, self.value, self.error = key, value, error
-
-    def result(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.value
-
-
-class Group:
+class Group(Cancellable):
     """Jobs that run at once, each in a copy of the starter's context. Leaving the `with` cancels those still running.
 
     A task is cancelled outright. A thread cannot be, so it stops at its next `check_cancelled`.
     """
 
     def __init__(self) -> None:
-        self.outer = _group.get()
-        self.cancelled = False
+        super().__init__()
         self._running: list[None] = []  # A count that threads can change without a lock.
 
     def start(self, key: Any, job: Job) -> None:
@@ -77,7 +62,7 @@ class Group:
         self.cancelled = bool(self._running)
 
     async def _run(self, key: Any, job: Job, io: IO) -> None:
-        _group.set(self)
+        self.enter_job()
         try:
             done = Done(key, await job(io))
         except BaseException as error:  # The starter raises it, on its own thread.
@@ -89,21 +74,6 @@ class Group:
 
 class GroupTimeout(Exception):
     """No job of a group ended in time."""
-
-
-_group: contextvars.ContextVar[Group | None] = contextvars.ContextVar("nola_group", default=None)
-
-
-class Cancelled(BaseException):
-    """Unwinds a thread whose result no one waits for any more."""
-
-
-def check_cancelled() -> None:
-    group = _group.get()
-    while group is not None:
-        if group.cancelled:
-            raise Cancelled
-        group = group.outer
 
 
 class IO(Protocol):
@@ -129,7 +99,7 @@ class Blocking:
         while isinstance(result, Awaitable):
             if isinstance(result, Resolvable):
                 return await result.resolve(self)
-            from nola_core.concurrency.asyncio_io import wait_for
+            from nola_core.concurrency.bridge import wait_for
 
             result = wait_for(result)
         return result
@@ -160,12 +130,6 @@ class _Threads(Group):
             except Empty:
                 if (left := left - threads.LONGEST_WAIT) <= 0:
                     raise GroupTimeout from None
-
-
-def loop_is_running() -> bool:
-    """Whether this thread is in an event loop, which blocking would then hold up."""
-    running = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
-    return running is not None and running() is not None
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:

@@ -49,3 +49,9 @@ def _work(inbox: SimpleQueue[Callable[[], object]]) -> None:
             except ValueError:  # Someone has just taken this thread, and the job is on its way.
                 continue
         _idle.append(inbox)
+
+
+def loop_is_running() -> bool:
+    """Whether this thread is in an event loop, which blocking would then hold up."""
+    running = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return running is not None and running() is not None

@@ -8,12 +8,8 @@ import stat
 import sys
 import types
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nola_core.errors import Misuse, NolaError, hide_our_frames, traceback_of
-
-if TYPE_CHECKING:
-    from nola_core.config.settings import Config
 
 CONFIG_FILE = "nola.config.py"
 _FROM_DOTENV = "NOLA_DOTENV"  # Names what `.env` set, so that child processes know it too.
@@ -95,9 +91,8 @@ def relative_to_config(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(config.parent / path if config else path))
 
 
-def load_config(path: str | os.PathLike[str]) -> Config:
-    from nola_core.config.settings import Config
-
+def run_config_file(path: str | os.PathLike[str]) -> object:
+    """Run a config file, and return what it set `config` to."""
     path = Path(os.path.abspath(path))
     if _loading.get() == path:
         raise _invalid(path, "the config makes an ask while it loads", "move that ask out of the config")
@@ -117,10 +112,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
     finally:
         sys.path.remove(str(path.parent))
         _loading.reset(token)
-    config = vars(module).get("config")
-    if not isinstance(config, Config):
-        raise _invalid(path, "the file does not set `config`", "end it with: config = define_config(model=...)")
-    return config
+    return vars(module).get("config")
 
 
 def _failure(path: Path, source: bytes, error: Exception) -> NolaError:

@@ -19,7 +19,8 @@ from nola_core.errors import Misuse, NolaError
 from nola_core.models.protocol import DEFAULT_TIMEOUT, Model
 
 if TYPE_CHECKING:
-    from nola_core.observe.receipts import Event, Receipt
+    from nola_core.observe.events import Event
+    from nola_core.observe.receipts import Receipt
 
 
 class _ConfigOptions(TypedDict, total=False):
@@ -29,10 +30,16 @@ class _ConfigOptions(TypedDict, total=False):
     max_turns: int
     max_corrections: int
     observers: Iterable[Callable[[Event], object]]
+    send_secrets: Iterable[str]
 
 
 class Keys(_ConfigOptions, total=False):
     model: Model | Mapping[str, Model]
+
+
+interceptors: list[Callable[[Model, str], Model]] = []
+"""Each gets the model that an ask picked, and its name, and returns the model to use. They apply to the whole process
+and beat `force_model`, which is how a dry run and the ledger fixture make sure that nothing is sent."""
 
 
 class Config:
@@ -47,6 +54,7 @@ class Config:
         self.max_turns = 10
         self.max_corrections = 1
         self.observers: tuple[Callable[[Event], object], ...] = ()
+        self.send_secrets: frozenset[str] = frozenset()
 
     def replace(self, **keys: Unpack[Keys]) -> Config:
         config = Config()
@@ -58,7 +66,13 @@ class Config:
         return config
 
     def pick(self, wanted: Model | str | None) -> tuple[Model, str]:
-        """The model for an ask, and its name in the config."""
+        """The model for an ask, and its name in the config. Every ask gets its model here."""
+        model, name = self._configured(wanted)
+        for intercept in interceptors:
+            model = intercept(model, name)
+        return model, name
+
+    def _configured(self, wanted: Model | str | None) -> tuple[Model, str]:
         if self.force_model is not None:
             return self.force_model, self.force_name or (wanted if isinstance(wanted, str) else "default")
         if wanted is None or isinstance(wanted, str):
@@ -84,6 +98,14 @@ class Config:
 def define_config(model: Model | Mapping[str, Model], **options: Unpack[_ConfigOptions]) -> Config:
     """What `nola.config.py` sets `config` to. `model` is one model, or a mapping of names with a "default"."""
     return Config().replace(model=model, **options)
+
+
+def load_config(path: str | os.PathLike[str]) -> Config:
+    config = discovery.run_config_file(path)
+    if not isinstance(config, Config):
+        hint = "end it with: config = define_config(model=...)"
+        raise NolaError("NOLA3003", "the file does not set `config`", hint=hint, path=os.path.abspath(path))
+    return config
 
 
 def is_offline() -> bool:
@@ -114,6 +136,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "max_turns": (lambda v: is_count(v, 1), "a whole number, 1 or more"),
     "max_corrections": (lambda v: is_count(v, 0), "a whole number, 0 or more"),
     "observers": (lambda v: isinstance(v, tuple) and all(map(callable, v)), "a list of functions"),
+    "send_secrets": (lambda v: isinstance(v, frozenset) and all(isinstance(n, str) for n in v), "a list of names"),
 }
 
 
@@ -123,6 +146,8 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         keys["model"] = dict(keys["model"]) if isinstance(keys["model"], Mapping) else {"default": keys["model"]}
     if isinstance(keys.get("observers"), Iterable):
         keys["observers"] = tuple(keys["observers"])
+    if isinstance(keys.get("send_secrets"), list | tuple | set):
+        keys["send_secrets"] = frozenset(keys["send_secrets"])
     for key, value in keys.items():
         if key not in _RULES:
             raise Misuse("NOLA3003", f"`{key}` is not a config key", hint=f"the keys are {', '.join(_RULES)}")
@@ -174,7 +199,7 @@ def _file_config() -> Config:
         with _file_lock:
             if not _file:
                 path = discovery.find_config()
-                _file.append(discovery.load_config(path) if path else Config())
+                _file.append(load_config(path) if path else Config())
     return _file[0]
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from nola_core.concurrency.io import IO
 from nola_core.engine import run_context
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import NolaError
-from nola_core.models.protocol import Usage
+from nola_core.errors import BudgetExceeded
+from nola_core.models.prices import Usage
 
 
 class Budget:
@@ -45,8 +45,7 @@ class Budget:
                 ("requests", self.requests, self.max_requests),
             ):
                 if cap is not None and spent >= cap:
-                    raise NolaError(
-                        "NOLA3030",
+                    raise BudgetExceeded(
                         f"the budget is spent: {spent} of {cap} {unit}",
                         hint=f"raise it with .with_budget({unit}=...), or ask for less",
                     )

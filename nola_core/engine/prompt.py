@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from nola_core.config.settings import current_layer
 from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError, at_caller, hide_our_frames
 from nola_core.jsontext import encodable
@@ -25,7 +26,7 @@ def splice(value: object) -> str:
     if type(value) is str:
         return value
     try:
-        shown = show(value, "the value of a `${}` hole", False)
+        shown = show(value, "the value of a `${}` hole", False, current_layer().config().send_secrets)
     except NolaError as error:
         hide_our_frames(at_caller(error))
         raise
@@ -37,7 +38,12 @@ def splice(value: object) -> str:
 class Prompt:
     """Writes one user turn, as the model reads it and as data, and collects the tools that it offers."""
 
-    def __init__(self, scopes: Iterable[Scope], task: Sequence[Part], call: str | None = None) -> None:
+    def __init__(
+        self, scopes: Iterable[Scope], task: Sequence[Part], call: str | None, send_secrets: frozenset[str]
+    ) -> None:
+        self._send_secrets = send_secrets
+        self.values: dict[str, Any] = {}
+        """The named values as the user gave them, for validators."""
         self.tools: list[Tool] = []
         self._content: list[str | Attachment] = []
         self._lines: list[str] = []
@@ -71,7 +77,8 @@ class Prompt:
         return data
 
     def _write_value(self, name: str, value: object) -> dict[str, Any]:
-        shown = show(value, name, True)
+        shown = show(value, name, True, self._send_secrets)
+        self.values[name] = value
         tag = _free_tag(shown.text)
         self._lines += f'<{tag} name="{_attribute(name)}">', shown.text
         if shown.attachments:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from nola_core.concurrency.io import IO
 from nola_core.config.settings import Config
 from nola_core.models.protocol import Model
-from nola_core.observe.receipts import Event, Observer
+from nola_core.observe.events import Event, Observer
 
 if TYPE_CHECKING:
     from nola_core.engine.approvals import Approval
@@ -40,6 +40,8 @@ class RunContext(NamedTuple):
     """Where the events of a stream go."""
     parent: int | None = None
     """The id of the invocation or tool call that this is inside."""
+    intent_state: dict[Any, Any] | None = None
+    """Made anew for each run of an outermost `gather` or infer function. See `Attempt.intent_state`."""
     main_scope: Scope | None = None
     """In an executor's worker, the module context of the program's entry script."""
 
@@ -53,6 +55,10 @@ class RunContext(NamedTuple):
         if "budgets" in options:
             changes["budgets"] = (*(budget() for budget in options["budgets"]), *self.budgets)
         return self._replace(**changes)
+
+    def grouped(self) -> RunContext:
+        """The context inside a `gather` or an infer function."""
+        return self if self.intent_state is not None else self._replace(intent_state={})
 
     def in_tool(self, parent: int | None) -> RunContext:
         """Context, the conversation and a stream stop at a tool. Settings and guards go on into it."""
@@ -77,7 +83,7 @@ class RunContext(NamedTuple):
             current.reset(token)
 
 
-current: contextvars.ContextVar[RunContext] = contextvars.ContextVar("nola_frame", default=RunContext())  # noqa: B039
+current: contextvars.ContextVar[RunContext] = contextvars.ContextVar("nola_run_context", default=RunContext())  # noqa: B039
 
 
 def merge_params(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:

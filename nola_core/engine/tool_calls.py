@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
-from nola_core.concurrency.io import IO, check_cancelled
-from nola_core.errors import NolaError, Retry
+from nola_core.concurrency.io import IO
+from nola_core.concurrency.jobs import check_cancelled
+from nola_core.engine.approvals import approved
+from nola_core.engine.ask_run import AskRun
+from nola_core.engine.state import AskState
+from nola_core.errors import BudgetExceeded, NolaError, Retry, ToolFailed
 from nola_core.jsontext import encodable
-from nola_core.observe.receipts import Call, Event, Kind, next_id, notify
+from nola_core.observe.events import Event, Kind, next_id, notify
+from nola_core.observe.receipts import Call
 from nola_core.schema.problems import Invalid
 from nola_core.schema.serialize import show
+from nola_core.schema.tools import Tool
 from nola_core.values.messages import ToolCall, ToolMessage
-
-if TYPE_CHECKING:
-    from nola_core.engine.loop import AskRun
 
 
 class Finish(BaseException):
@@ -40,8 +44,6 @@ class Execution:
         context, call = self.ask_run.context, self.call
         if not context.approvals:
             return True
-        from nola_core.engine.approvals import approved
-
         call.outcome, call.error = "denied", "This call was not approved, so it did not run."
         if not await approved(context, self.ask_run.io, call.name, function, call.args):
             return False
@@ -88,14 +90,14 @@ class Execution:
 
 
 class _ToolRun(Execution):
-    def __init__(self, ask_run: AskRun, asked: ToolCall) -> None:
+    def __init__(self, ask_run: AskRun, asked: ToolCall, recorded: ToolMessage | None) -> None:
         super().__init__(ask_run, asked.name, {})
-        self.asked = asked
+        self.asked, self.recorded = asked, recorded
         self.function: Callable[[], Any] | None = None
         self.finish: Finish | None = None
 
-    async def prepare(self) -> None:
-        call, tools = self.call, self.ask_run.tools
+    async def prepare(self, tools: Mapping[str, Tool]) -> None:
+        call = self.call
         try:
             if call.name not in tools:
                 raise Invalid([f"there is no tool `{call.name}`; the tools are: {', '.join(tools) or 'none'}"])
@@ -112,6 +114,13 @@ class _ToolRun(Execution):
 
     async def execute(self, io: IO) -> ToolMessage:
         call = self.call
+        if self.function is not None and self.recorded is not None:
+            if self.recorded.outcome == "ok":
+                call.result = self.recorded.data
+            else:
+                call.outcome, call.error = "retry", self.recorded.text
+            self.skip()
+            return replace(self.recorded, call_id=self.asked.id)
         try:
             if self.function is None:
                 self.skip()
@@ -123,49 +132,53 @@ class _ToolRun(Execution):
             self.finish = finish
             return ToolMessage(self.asked.id, call.name, "")
         except Exception as error:
-            if isinstance(error, NolaError) and error.code == "NOLA3030":
+            if isinstance(error, BudgetExceeded):
                 raise
             hint = 'to let the model try something else, catch it in the tool and raise Retry("why")'
             if "same thread" in (call.error or ""):  # sqlite3's words, and Django's
                 hint = "in a gather or an awaited ask, tools run on other threads: open the connection inside the tool"
-            raise NolaError("NOLA3021", f"the tool `{call.name}` raised {call.error}", hint=hint) from error
+            raise ToolFailed(f"the tool `{call.name}` raised {call.error}", hint=hint) from error
         if call.outcome == "ok" or call.outcome == "raised":
-            shown = show(call.result, f"the result of the tool `{call.name}`", False)
+            shown = show(call.result, f"the result of the tool `{call.name}`", False, self.ask_run.config.send_secrets)
             return ToolMessage(self.asked.id, call.name, shown.text, shown.data, "ok", shown.attachments)
         text = encodable(call.error or "")
         return ToolMessage(self.asked.id, call.name, text, text if call.outcome == "retry" else None, call.outcome)
 
 
-async def run_calls(ask_run: AskRun, calls: Sequence[ToolCall]) -> list[ToolMessage]:
-    """Run a turn's calls, and return their results in the order listed."""
+async def run_calls(
+    ask_run: AskRun, tools: Mapping[str, Tool], state: AskState, recorded: Mapping[int, ToolMessage] | None
+) -> None:
+    """Run the calls of the last reply. Each result enters the state as soon as its call ends."""
     runs: list[_ToolRun] = []
-    results: dict[_ToolRun, ToolMessage] = {}
-    parallel = ask_run.context.parallel_tools and len(calls) > 1
-    for asked in calls:
-        runs.append(run := _ToolRun(ask_run, asked))
-        await run.prepare()
+    parallel = ask_run.context.parallel_tools and len(state.calls) > 1
+
+    async def execute(position: int, io: IO) -> None:
+        state.results[position] = await runs[position].execute(io)
+
+    for position, asked in enumerate(state.calls):
+        runs.append(run := _ToolRun(ask_run, asked, recorded.get(position) if recorded else None))
+        await run.prepare(tools)
         if not parallel:
-            results[run] = await run.execute(ask_run.io)
+            await execute(position, ask_run.io)
             await run.stream("tool_end")
     if parallel:
         failures = {}
         with ask_run.io.group() as group:
-            for run in runs:
-                group.start(run, run.execute)
+            for position in range(len(runs)):
+                group.start(position, functools.partial(execute, position))
             # A call that has begun may have side effects, so all of them end, and reach the receipt, before one fails.
             for _ in runs:
                 done = await group.next()
                 if done.error is None:
-                    results[done.key] = done.value
-                    await done.key.stream("tool_end")
+                    await runs[done.key].stream("tool_end")
                 else:
                     failures[done.key] = done.error
         if failures:
-            raise next(failures[run] for run in runs if run in failures)
+            raise failures[min(failures)]
+    state.close_calls()
     for run in runs:
         if run.finish is not None:
             raise run.finish
-    return [results[run] for run in runs]
 
 
 def _summary(error: BaseException) -> str:

@@ -9,7 +9,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from nola_core.concurrency.io import IO
-from nola_core.engine.loop import AskRun
+from nola_core.engine.ask_run import AskRun
+from nola_core.engine.loop import Loop
 from nola_core.engine.prompt import Part, Prompt
 from nola_core.engine.run_context import RunContext
 from nola_core.engine.scopes import check_parts, module_scope, portable_globals
@@ -33,28 +34,36 @@ class PromptedIntent(Intent[T_co]):
         self._globals: Mapping[str, Any] = caller.f_globals
         self._parts = parts
 
-    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
-        """Fix the prompt and the tools, and return what makes one attempt."""
+    def _prepare(self, ask_run: AskRun) -> tuple[Loop | None, Callable[[RunContext], Awaitable[T_co]]]:
+        """Fix the prompt and the tools, and return the loop, if the model is needed, and what makes one attempt."""
         raise NotImplementedError
 
     def _title(self) -> str:
         return " … ".join([part for part in self._parts if isinstance(part, str)])
 
-    def _prompt(self, context: RunContext, call: str | None = None) -> Prompt:
+    def _prompt(self, ask_run: AskRun, call: str | None = None) -> Prompt:
+        context = ask_run.context
         module = module_scope(self._globals, context)
-        return Prompt(context.scopes if module is None else (module, *context.scopes), self._parts, call)
+        return Prompt(
+            context.scopes if module is None else (module, *context.scopes),
+            self._parts,
+            call,
+            ask_run.config.send_secrets,
+        )
 
     async def _perform(self, context: RunContext, io: IO) -> T_co:
         started = time.perf_counter()
-        ask_run = None
+        ask_run, loop = None, None
         try:
             ask_run = AskRun(f"{self._path or 'nola'}:{self._line}", self._title(), context, io)
-            attempt = self._prepare(ask_run, context)
+            loop, attempt = self._prepare(ask_run)
             ask_run.start()
             value = await self._attempts(attempt, context)
         except BaseException as error:
             if isinstance(error, NolaError):
                 placed(error, self._path, self._line)
+            if loop is not None and (history := self._history(context)) is not None:
+                history += loop.unanswered_turns()
             if ask_run is not None:
                 ask_run.end(time.perf_counter() - started, None, error)
             raise
@@ -71,9 +80,9 @@ class PromptedIntent(Intent[T_co]):
 class Ask(PromptedIntent[T_co]):
     _returns: Any
 
-    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
-        ask_run.pose(self._prompt(context), answer_for(self._returns))
-        return ask_run.attempt
+    def _prepare(self, ask_run: AskRun) -> tuple[Loop | None, Callable[[RunContext], Awaitable[T_co]]]:
+        loop = Loop(ask_run, self._prompt(ask_run), answer_for(self._returns))
+        return loop, loop.attempt
 
 
 def task_parts(parts: tuple[Any, ...], function: str, kinds: tuple[Any, ...]) -> tuple[Part, ...]:

@@ -6,22 +6,24 @@ import functools
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, TypeVar
 
-from nola_core.concurrency.io import BLOCKING, IO, Resolvable, drive, loop_is_running
+from nola_core.concurrency.io import BLOCKING, IO, Resolvable, drive
+from nola_core.concurrency.threads import loop_is_running
 from nola_core.config.settings import is_count, is_duration, is_model
 from nola_core.engine import run_context
+from nola_core.engine.approvals import Approval
+from nola_core.engine.budgets import Budget
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import Misuse, coded, hide_our_frames
+from nola_core.engine.state import through_last_call
+from nola_core.errors import Misuse, hide_our_frames, nola_errors
+from nola_core.intents.streaming import Stream, stream_of
 from nola_core.models.protocol import Model
-from nola_core.observe.receipts import Event
+from nola_core.observe.events import Event
+from nola_core.values.messages import Message
 
 if TYPE_CHECKING:
-    from nola_core.intents.streaming import Stream
     from nola_core.values.conversation import Conversation
 
 T_co = TypeVar("T_co", covariant=True)
-
-# Another attempt cannot help with the errors that are not listed here, or must not be made.
-_WORTH_RETRYING = frozenset({"NOLA3020", "NOLA3021", "NOLA3024", "NOLA3026", "NOLA3027", "NOLA3029", "NOLA3037"})
 
 
 class Intent(Resolvable, Generic[T_co]):
@@ -43,18 +45,23 @@ class Intent(Resolvable, Generic[T_co]):
             outer = outer._replace(blocks_loop=True)
         return self._perform(outer.under(self._options) if self._options else outer, io)
 
-    async def _attempts(self, attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext) -> T_co:
-        """Make attempts until one succeeds. Only that one adds to a conversation."""
+    def _history(self, context: RunContext) -> list[Message] | None:
         chat: Conversation | None = self._options.get("conversation")
-        history = context.history if chat is None else chat.messages
+        return context.history if chat is None else chat.messages
+
+    async def _attempts(self, attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext) -> T_co:
+        """Make attempts until one succeeds. One that fails adds to a conversation only if a tool ran in it."""
+        history = self._history(context)
         retries = self._options.get("retries", 0)
         while True:
             known = len(history or ())
             draft = None if history is None else history[:known]
             try:
                 value = await attempt(context if draft is None else context._replace(history=draft))
-            except Exception as error:
-                if not retries or any(inner.code not in _WORTH_RETRYING for inner in coded(error)):
+            except BaseException as error:
+                if history is not None and draft is not None:
+                    history += through_last_call(draft[known:])
+                if not retries or not _worth_retrying(error):
                     raise
                 retries -= 1
                 if context.listener is not None:
@@ -83,9 +90,7 @@ class Intent(Resolvable, Generic[T_co]):
 
     def stream(self) -> Stream[Event, T_co]:
         """Run it, and get its events by `for` or `async for`. Afterwards the answer is the stream's `.result`."""
-        from nola_core.intents.streaming import stream_of
-
-        return stream_of(self)
+        return stream_of(self._within, pausable=not self._runs_user_code)
 
     def __bool__(self) -> NoReturn:
         raise Misuse(
@@ -130,7 +135,7 @@ class Intent(Resolvable, Generic[T_co]):
         return self._with(params=run_context.merge_params(self._options.get("params", {}), params))
 
     def with_retry(self, n: int) -> Self:
-        """Make up to `n` more whole attempts, side effects included."""
+        """Make up to `n` more attempts. An ask goes on from its last tool result; any other intent starts again."""
         require(is_count(n, 0), "with_retry", "a whole number, 0 or more")
         return self._with(retries=n)
 
@@ -151,15 +156,11 @@ class Intent(Resolvable, Generic[T_co]):
         self, fn: Callable[[str, dict[str, Any]], bool | Awaitable[bool]], only: Iterable[Any] | None = None
     ) -> Self:
         """Ask `fn(name, args)` before each tool call and call intent under this one. Only `True` lets it run."""
-        from nola_core.engine.approvals import Approval
-
         require(callable(fn), "with_approval", "a function of (name, args)")
         return self._with(approvals=(*self._options.get("approvals", ()), Approval(fn, only)))
 
     def with_budget(self, *, tokens: int | None = None, requests: int | None = None) -> Self:
         """Cap what one run of this intent spends, with everything under it. It is checked before each request."""
-        from nola_core.engine.budgets import Budget
-
         caps = [cap for cap in (tokens, requests) if cap is not None]
         require(bool(caps) and all(is_count(cap, 0) for cap in caps), "with_budget", "tokens= or requests=, 0 or more")
         return self._with(budgets=(*self._options.get("budgets", ()), functools.partial(Budget, tokens, requests)))
@@ -174,6 +175,10 @@ class Intent(Resolvable, Generic[T_co]):
     def detached(self) -> Self:
         """Leave out the context of the infer functions that it is run from."""
         return self._with(scopes=())
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, Exception) and all(inner.worth_retrying for inner in nola_errors(error))
 
 
 class BadOption(Misuse, ValueError):

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
-from nola_core.engine.loop import AskRun
+from nola_core.engine.ask_run import AskRun
+from nola_core.engine.loop import Loop
 from nola_core.engine.run_context import RunContext
 from nola_core.engine.tool_calls import Execution
-from nola_core.errors import NolaError
+from nola_core.errors import NolaError, NotApproved
 from nola_core.intents.asks import PromptedIntent, task_parts
 from nola_core.intents.base import T_co
 from nola_core.schema.answers import slots_answer
@@ -109,7 +110,7 @@ class CallIntent(PromptedIntent[T_co]):
     def _title(self) -> str:
         return f"{super()._title()} {_own_name(self._function)}(…)".lstrip()
 
-    def _prepare(self, ask_run: AskRun, context: RunContext) -> Callable[[RunContext], Awaitable[T_co]]:
+    def _prepare(self, ask_run: AskRun) -> tuple[Loop | None, Callable[[RunContext], Awaitable[T_co]]]:
         function, name = self._function, _own_name(self._function)
         if not callable(function):
             raise NolaError(
@@ -122,17 +123,15 @@ class CallIntent(PromptedIntent[T_co]):
         blanks: list[tuple[Path, str, Any]] = []
         for parameter, template in templates:
             _fill(template, (parameter,), lambda path, blank: blanks.append((path, blank.text, blank.type)))
-        if blanks:
-            ask_run.pose(self._prompt(context, name), slots_answer(tuple(blanks)))
+        loop = Loop(ask_run, self._prompt(ask_run, name), slots_answer(tuple(blanks))) if blanks else None
 
         async def attempt(context: RunContext) -> T_co:
-            answers = iter(await ask_run.attempt(context) if blanks else ())
+            answers = iter(await loop.attempt(context) if loop else ())
             values = [_fill(template, (), lambda path, blank: next(answers)) for _, template in templates]
             execution = Execution(ask_run, name, dict(zip(names, values, strict=True)))
             if not await execution.approve(function):
                 execution.skip()
-                raise NolaError(
-                    "NOLA3031",
+                raise NotApproved(
                     f"the call of `{name}` was not approved, so it did not run",
                     hint="catch this error where a refusal is expected; the approver must return True",
                 )
@@ -143,7 +142,7 @@ class CallIntent(PromptedIntent[T_co]):
             await execution.stream("tool_end")
             return result
 
-        return attempt
+        return loop, attempt
 
 
 @overload

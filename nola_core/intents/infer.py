@@ -9,13 +9,14 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, get_args, overload
 
-from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.concurrency.io import IO
+from nola_core.concurrency.jobs import check_cancelled
 from nola_core.config.settings import current_layer
 from nola_core.engine.run_context import RunContext, observers_of
 from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, T_co
-from nola_core.observe.receipts import Event, next_id, notify
+from nola_core.observe.events import Event, next_id, notify
 
 if TYPE_CHECKING:
     from inspect import Signature
@@ -55,7 +56,7 @@ class Invocation(Intent[T_co]):
             return result[0]
 
         try:
-            value = await self._attempts(attempt, context)
+            value = await self._attempts(attempt, context.grouped())
         except BaseException as error:
             notify(observers, Event("invocation_end", number, context.parent, name, error=error))
             raise

@@ -8,17 +8,14 @@ import functools
 import threading
 import types
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from nola_core.concurrency.io import BLOCKING, IO, Done, check_cancelled, drive
+from nola_core.concurrency.io import BLOCKING, IO, drive
+from nola_core.concurrency.jobs import Done, check_cancelled
 from nola_core.engine import run_context
+from nola_core.engine.run_context import RunContext
 from nola_core.errors import Misuse, hide_our_frames
-from nola_core.models.protocol import Reply
-from nola_core.observe.receipts import Event
-
-if TYPE_CHECKING:
-    from nola_core.engine.loop import AskRun
-    from nola_core.intents.base import Intent
+from nola_core.observe.events import Event
 
 E_co = TypeVar("E_co", covariant=True)
 T_co = TypeVar("T_co", covariant=True)
@@ -173,12 +170,13 @@ class _Loop(Generic[E_co]):
         self._stream.close()
 
 
-def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
+def stream_of(run: Callable[[RunContext, IO], Awaitable[T_co]], pausable: bool) -> Stream[Event, T_co]:
+    """The stream of an intent's run. It is `pausable` if none of the user's frames stand between its events."""
     variables, context = contextvars.copy_context(), run_context.current.get()
 
     async def paused(io: IO) -> AsyncGenerator[Any, None]:
         """The ask runs on the consumer's thread, and stands still between events."""
-        work = intent._within(context._replace(listener=_pause), io).__await__()
+        work = run(context._replace(listener=_pause), io).__await__()
         try:
             while True:
                 yield variables.run(work.send, None)
@@ -195,7 +193,7 @@ def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
             group.post(Done("event", event))
 
         async def work(io: IO) -> T_co:
-            return await intent._within(context._replace(listener=post), io)
+            return await run(context._replace(listener=post), io)
 
         with io.group() as group:
             variables.run(group.start, "end", work)
@@ -203,51 +201,9 @@ def stream_of(intent: Intent[T_co]) -> Stream[Event, T_co]:
                 yield done.value
         yield Done(None, done.result())
 
-    return Stream(lambda io: paused(io) if io.blocking and not intent._runs_user_code else alongside(io))
+    return Stream(lambda io: paused(io) if io.blocking and pausable else alongside(io))
 
 
 @types.coroutine
 def _pause(event: Event) -> Generator[Event, None, None]:
     yield event
-
-
-class Relay:
-    """Turns one reply's pieces of text into `text` and `partial` events.
-
-    A partial value costs a parse of all the text so far. Past a short length it is made only each time the text has
-    grown by a twentieth, so the total work stays in proportion to the answer.
-    """
-
-    def __init__(self, ask_run: AskRun, listener: Callable[[Event], Awaitable[None]]) -> None:
-        self._inquiry, self._listener = ask_run, listener
-        self._clear()
-
-    def _clear(self) -> None:
-        self._pieces: list[str] = []
-        self._length = self._parsed = 0
-        self._partial: Any = None
-
-    async def __call__(self, piece: str | None) -> None:
-        if piece is None and self._length:
-            self._clear()
-            await self._listener(self._inquiry.event("reset"))
-        elif piece:
-            self._length += len(piece)
-            await self._listener(self._inquiry.event("text", piece))
-            if self._inquiry.answer.schema is not None:
-                self._pieces.append(piece)
-                if self._length < 2000 or self._length > self._parsed * 1.05:
-                    await self._send_partial()
-
-    async def finish(self, reply: Reply) -> None:
-        if not self._length and reply.stop != "refusal":
-            await self(reply.text)
-        if self._pieces and self._parsed < self._length:
-            await self._send_partial()
-
-    async def _send_partial(self) -> None:
-        self._pieces, self._parsed = ["".join(self._pieces)], self._length
-        partial = self._inquiry.answer.partial(self._pieces[0])
-        if partial is not None and partial != self._partial:
-            self._partial = partial
-            await self._listener(self._inquiry.event("partial", partial))

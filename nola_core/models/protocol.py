@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from nola_core.concurrency.io import BLOCKING, IO, GroupTimeout, drive
-from nola_core.errors import NolaError
-from nola_core.values.messages import Message, ToolCall, UserMessage
+from nola_core.errors import ModelTimeout, NolaError
+from nola_core.models.prices import Pricing, Usage
+from nola_core.values.messages import Message, ToolCall, ToolMessage, UserMessage
 
 if TYPE_CHECKING:
     from nola_core.schema.tools import Tool
@@ -25,32 +26,37 @@ Outcome = Literal["answered", "invalid", "failed"]
 """How an attempt ended: with a valid answer, with NOLA3024, or in any other way."""
 
 
-class Usage(NamedTuple):
-    """`cached_tokens` is a part of `input_tokens`; `output_tokens` includes reasoning."""
+class Fault(NamedTuple):
+    """A request that failed and was then repeated, or passed to another model."""
 
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
+    model: str
+    error: NolaError
+    usage: Usage = Usage()
+    """What the host charged for it, if a reply came and was discarded."""
+    pricing: Pricing | None = None
 
 
+@dataclass(slots=True, eq=False)
 class Attempt:
-    """One attempt at one ask. All its requests share this, so a wrapper can follow them from first to last."""
+    """One attempt at one ask. All its requests share this, so a wrapper can follow them from first to last.
 
-    __slots__ = ("ask_id", "model_name", "number", "on_end", "session", "state")
+    An attempt that goes on from earlier tool results, after a retry or from a journal, has them in its first request.
+    """
 
-    def __init__(
-        self, ask_id: int = 0, number: int = 1, model_name: str = "default", session: dict[Any, Any] | None = None
-    ) -> None:
-        self.ask_id = ask_id
-        self.number = number
-        self.model_name = model_name
-        """The model's name in the config."""
-        self.session = {} if session is None else session
-        """A wrapper's notes, keyed by itself, for as long as the config or `using` block is in force."""
-        self.state: dict[Any, Any] = {}
-        """A wrapper's notes, keyed by itself, for this attempt."""
-        self.on_end: list[Callable[[Outcome], None]] = []
-        """Each is called once, when the attempt ends."""
+    ask_id: int = 0
+    number: int = 1
+    model_name: str = "default"
+    """The model's name in the config."""
+    session: dict[Any, Any] = field(default_factory=dict)
+    """Wrappers keep notes here that last as long as the config or the `using` block."""
+    intent_state: dict[Any, Any] | None = None
+    """Notes that last for one run of the outermost `gather` or infer function around this ask, if there is one."""
+    report_fault: Callable[[Fault], None] = lambda fault: None
+    """Call this before a request is repeated or passed on. Receipts, observers and budgets learn of it."""
+    state: dict[Any, Any] = field(default_factory=dict)
+    """Notes that last for this attempt."""
+    on_end: list[Callable[[Outcome], None]] = field(default_factory=list)
+    """Each is called once, when the attempt ends."""
 
 
 @dataclass(slots=True)
@@ -90,8 +96,7 @@ class Request:
         return left
 
     def timed_out(self) -> NolaError:
-        return NolaError(
-            "NOLA3027",
+        return ModelTimeout(
             f"the model did not answer within {self.timeout:g} s",
             hint="allow more time with .with_timeout(seconds), or `timeout` in the config",
         )
@@ -111,6 +116,14 @@ class Reply:
     draft: bool = False
     """The schema was held back so that tools could be called. If the text is no valid answer, the engine asks for one
     without counting a correction."""
+    bad_call: str = ""
+    """The host's complaint, if it rejected a tool call that the model wrote. The engine sends it as a correction."""
+    response_id: str = ""
+    dropped_params: tuple[str, ...] = ()
+    """The params that were left out of the request, because the model does not take them."""
+    pricing: Pricing | None = None
+    tool_results: Mapping[int, ToolMessage] | None = field(default=None, repr=False)
+    """Recorded results, by the call's position. The engine uses them in place of running those calls."""
 
 
 class Model(Protocol):
@@ -136,7 +149,11 @@ class Provider:
 
     def why_unsupported(self, request: Request) -> NolaError | None:
         """Why this model cannot take the request, known without sending it."""
-        return _lack(self, request)
+        return _missing_support(self, request)
+
+    def pricings(self) -> Sequence[Pricing | None]:
+        """The prices of every model that may answer, with None for one that has none. A budget in money needs them."""
+        return [None]
 
     def complete(self, request: Request) -> Reply:
         return drive(respond(self, request, BLOCKING))
@@ -146,7 +163,11 @@ class Provider:
 
 
 def why_unsupported(model: Model, request: Request) -> NolaError | None:
-    return model.why_unsupported(request) if isinstance(model, Provider) else _lack(model, request)
+    return model.why_unsupported(request) if isinstance(model, Provider) else _missing_support(model, request)
+
+
+def pricings(model: Model) -> Sequence[Pricing | None]:
+    return model.pricings() if isinstance(model, Provider) else [None]
 
 
 async def respond(model: Model, request: Request, io: IO) -> Reply:
@@ -180,7 +201,7 @@ async def call_in_time(function: Callable[[Request], Any], request: Request, io:
     return done.result()
 
 
-def _lack(model: Model, request: Request) -> NolaError | None:
+def _missing_support(model: Model, request: Request) -> NolaError | None:
     for need in sorted(request.needs):
         if need in model.supports:
             continue

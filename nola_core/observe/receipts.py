@@ -1,15 +1,17 @@
-"""What an ask leaves behind: events as it runs, and a receipt at its end."""
+"""The record that an ask leaves when it ends."""
 
 from __future__ import annotations
 
-import contextvars
-import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import copy
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from nola_core.diagnostic import printable
-from nola_core.models.protocol import Request, Usage
+from nola_core.models.fingerprint import fingerprint
+from nola_core.models.prices import Pricing, Usage, total_cost
+from nola_core.models.protocol import Fault, Request
+from nola_core.observe.picklable import picklable_error, picklable_value, pickle_fault, testing_receipt
 
 
 @dataclass(slots=True)
@@ -31,6 +33,13 @@ class Turn(NamedTuple):
     usage: Usage
     calls: list[Call]
     replayed: bool = False
+    response_id: str = ""
+    """The vendor's own id of the reply."""
+    faults: tuple[Fault, ...] = ()
+    """What was retried, or fallen back from, on the way to this reply."""
+    dropped_params: tuple[str, ...] = ()
+    """The params that were left out of the request, because the model does not take them."""
+    pricing: Pricing | None = None
 
 
 @dataclass(eq=False)
@@ -43,14 +52,14 @@ class Receipt:
     duration: float = 0.0
     value: Any = None
     error: BaseException | None = None
+    faults: list[Fault] = field(default_factory=list)
+    """The faults since the last reply. Those before a reply are on its turn."""
     _first: Request | str = field(default="", repr=False)
 
     @property
     def fingerprint(self) -> str:
         """That of the first request, as a ledger has it. Empty if the ask needed no request."""
         if isinstance(self._first, Request):
-            from nola_core.models.fingerprint import fingerprint
-
             self._first = fingerprint(self._first)
         return self._first
 
@@ -65,7 +74,40 @@ class Receipt:
 
     @property
     def usage(self) -> Usage:
-        return Usage(*map(sum, zip(*(turn.usage for turn in self.turns), strict=True)))
+        """That of every reply, those that were discarded and asked for again included."""
+        return Usage(*map(sum, zip(*(usage for usage, _ in self._charges()), strict=True)))
+
+    @property
+    def cost(self) -> Decimal | None:
+        """In US dollars, or None if a price is unknown. A replayed ask has what its recording cost."""
+        return total_cost(self._charges())
+
+    def _charges(self) -> list[tuple[Usage, Pricing | None]]:
+        faults = [*(fault for turn in self.turns for fault in turn.faults), *self.faults]
+        discarded = [(fault.usage, fault.pricing) for fault in faults if any(fault.usage)]
+        return [*((turn.usage, turn.pricing) for turn in self.turns), *discarded]
+
+    def picklable(self) -> Receipt | None:
+        """This receipt, or a copy in which whatever cannot be pickled, such as a connection, is replaced."""
+        if testing_receipt.get():
+            return None
+        token = testing_receipt.set(True)
+        try:
+            if not pickle_fault(self):
+                return self
+            twin = replace(self, turns=[turn._replace(calls=list(map(copy.copy, turn.calls))) for turn in self.turns])
+            twin.replace_unpicklable()
+            return twin
+        finally:
+            testing_receipt.reset(token)
+
+    def replace_unpicklable(self) -> None:
+        self.value = picklable_value(self.value)
+        for call in (call for turn in self.turns for call in turn.calls):
+            call.args = {name: picklable_value(arg) for name, arg in call.args.items()}
+            call.result = picklable_value(call.result)
+        error, self.error = self.error, None  # It may hold this receipt.
+        self.error = None if error is None else picklable_error(error)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_first": self.fingerprint}
@@ -83,69 +125,3 @@ class Receipt:
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
-
-
-Kind = Literal[
-    "invocation_start",
-    "invocation_end",
-    "ask_start",
-    "ask_end",
-    "request",
-    "reply",
-    "invalid",
-    "tool_start",
-    "tool_end",
-    "text",
-    "partial",
-    "reset",
-]
-
-
-class Event(NamedTuple):
-    """Something that happened in an invocation, an ask or a tool call, which `id` names within this process.
-
-    kind              name               value
-    invocation_start  the function's     None
-    invocation_end    the function's     its result
-    ask_start         the ask's words    None
-    request           the model's        the Request
-    text, partial     the ask's words    new text; the answer so far (only while the ask is streamed)
-    reply             the model's        the Reply
-    invalid           the ask's words    the problems with the answer, as a list of str
-    reset             the ask's words    None: what was streamed so far is void
-    tool_start, _end  the tool's         the Call
-    ask_end           the ask's words    the answer
-    """
-
-    kind: Kind
-    id: int
-    parent: int | None
-    name: str = ""
-    value: Any = None
-    receipt: Receipt | None = None
-    error: BaseException | None = None
-
-
-Observer = Callable[[Event], object]
-
-next_id = itertools.count(1).__next__
-_observing: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("nola_observing", default=())
-_failed_observers: dict[int, Observer] = {}
-
-
-def notify(observers: Sequence[Observer], event: Event) -> None:
-    for observer in observers:
-        busy = _observing.get()
-        if id(observer) in busy:  # It made this ask itself, and would make another on hearing of it.
-            continue
-        token = _observing.set((*busy, id(observer)))
-        try:
-            observer(event)
-        except Exception:
-            if id(observer) not in _failed_observers:
-                import logging
-
-                _failed_observers[id(observer)] = observer
-                logging.getLogger("nola").exception("an observer raised; its later errors are not logged")
-        finally:
-            _observing.reset(token)

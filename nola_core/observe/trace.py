@@ -22,7 +22,7 @@ from typing import Any
 from nola_core.concurrency import threads
 from nola_core.errors import NolaError
 from nola_core.models.protocol import Reply, Request
-from nola_core.observe.receipts import Event
+from nola_core.observe.events import Event
 from nola_core.preview import preview, preview_fields
 from nola_core.redaction import clean, settled
 

@@ -1,6 +1,6 @@
 """What an ask wants back: its schema, and the way from a reply to a value."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -23,7 +23,7 @@ class Answer:
     schema: Schema | None = None
     decisions = False
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> Any:
         """The value of a whole reply. Raises Invalid."""
         if "<think>" not in text:
             return text
@@ -47,7 +47,7 @@ class _Typed(Answer):
         self.schema = shape.schema
         self.decisions = any("x-decision" in node for node in nodes(shape.schema))
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> Any:
         try:
             return self._shape.read(text)
         except NotJSON:
@@ -72,8 +72,8 @@ class _Slots(_Typed):
         super().__init__(Shape(_nested(blanks), "the call", parts))
         self._paths = [path for path, _, _ in blanks]
 
-    def parse(self, text: str) -> list[Any]:
-        filled = super().parse(text)
+    def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> list[Any]:
+        filled = super().parse(text, tool_names, values)
         return [reduce(getitem, path, filled) for path in self._paths]
 
 

@@ -14,7 +14,7 @@ from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from nola_core import jsontext
-from nola_core.errors import NolaError
+from nola_core.errors import LimitExceeded, NolaError
 from nola_core.values.media import Media
 from nola_core.values.messages import Attachment
 
@@ -31,7 +31,7 @@ class Shown(NamedTuple):
     attachments: tuple[Attachment, ...] = ()
 
 
-def show(value: Any, name: str, indent: bool = False) -> Shown:
+def show(value: Any, name: str, indent: bool = False, send_secrets: frozenset[str] = frozenset()) -> Shown:
     """NOLA3009 for a value with no JSON form, NOLA3032 for one past a limit and NOLA3034 for unreadable media."""
     if type(value) is str and len(value) <= MAX_CHARACTERS:
         text = jsontext.encodable(value)
@@ -248,7 +248,7 @@ class _Walk:
         return NolaError("NOLA3009", f"{self._subject()} {what}", hint=hint)
 
     def _too_large(self, what: str) -> NolaError:
-        return NolaError("NOLA3032", f"{self._subject()} {what}", hint="pass only the part that the model needs")
+        return LimitExceeded(f"{self._subject()} {what}", hint="pass only the part that the model needs")
 
     def _subject(self) -> str:
         return self.name if "`" in self.name else f"`{self.name}`"

@@ -78,13 +78,13 @@ class AssistantMessage:
 
 @dataclass(slots=True)
 class ToolMessage:
-    """What came of one call. For "invalid" and "denied" the text is Nola's wording, and `data` is None."""
+    """What came of one call. For "invalid", "denied" and "failed" the text is Nola's wording, and `data` is None."""
 
     call_id: str
     name: str
     text: str
     data: Any = None
-    outcome: Literal["ok", "retry", "invalid", "denied"] = "ok"
+    outcome: Literal["ok", "retry", "invalid", "denied", "failed"] = "ok"
     attachments: tuple[Attachment, ...] = ()
     role: Literal["tool"] = "tool"
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
-from nola_core.models.protocol import Reply, Usage
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
     NO_TEXT,

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.models.protocol import Reply, Usage
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
     NO_TEXT,

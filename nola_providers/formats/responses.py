@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from nola_core.models.protocol import Reply, Usage
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
     Codec,

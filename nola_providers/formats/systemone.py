@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from nola_core import jsontext
-from nola_core.errors import NolaError
-from nola_core.models.protocol import Reply, Request, Usage
+from nola_core.errors import LimitExceeded, NolaError
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply, Request
 from nola_core.values.decisions import option_name
 from nola_core.values.messages import UserMessage
 from nola_providers.formats.codec import count, present
@@ -46,7 +47,7 @@ def questions(schema: Json | None) -> dict[str, Question]:
             most, things = _MOST.get(question.type, (0, ""))
             if len(question.options) > most:
                 message = f"`{name}` has {len(question.options)} {things}, and a decision model takes at most {most}"
-                raise NolaError("NOLA3032", message, hint=f"offer fewer {things}, or decide in two steps")
+                raise LimitExceeded(message, hint=f"offer fewer {things}, or decide in two steps")
         return named
 
     return _cache.get(id(schema), schema, make)

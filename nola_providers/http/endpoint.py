@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.concurrency.io import IO, check_cancelled
+from nola_core.concurrency.io import IO
+from nola_core.concurrency.jobs import check_cancelled
 from nola_core.config.settings import is_offline
 from nola_core.errors import NolaError, ProviderError
 from nola_core.models.protocol import Request

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.errors import NolaError
+from nola_core.errors import LimitExceeded, NolaError
 
 Header = Callable[[str], str | None]
 """Looks up a header of the response, by its name in lower case."""
@@ -49,8 +49,7 @@ class Fault(Exception):
 
 
 def too_large(limit: int) -> NolaError:
-    return NolaError(
-        "NOLA3032",
+    return LimitExceeded(
         f"the server's reply is over the limit of {limit // 2**20} MiB",
         hint="check that `base_url` names a model server, and cap the reply with .with_params(max_output_tokens=...)",
     )

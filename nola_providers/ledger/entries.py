@@ -11,7 +11,8 @@ from itertools import pairwise
 
 from nola_core import jsontext
 from nola_core.models.fingerprint import Data, calls_as_data
-from nola_core.models.protocol import Reply, Usage
+from nola_core.models.prices import Usage
+from nola_core.models.protocol import Reply
 from nola_core.values.messages import AssistantMessage, ToolCall
 from nola_providers.ledger.reading import Entry
 

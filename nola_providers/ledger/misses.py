@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.errors import NolaError
+from nola_core.errors import NolaError, ReplayMiss
 from nola_core.models.fingerprint import Data
 from nola_providers.ledger.entries import steps_of
 from nola_providers.ledger.picking import Mask, Trail
@@ -48,7 +48,7 @@ def miss(
         detail = _difference(nearest, then, now)
     else:
         detail = "The ledger is empty."
-    return NolaError("NOLA3008", f"the ledger {path} has no recording of {what}", detail=detail, hint=hint)
+    return ReplayMiss(f"the ledger {path} has no recording of {what}", detail=detail, hint=hint)
 
 
 def _parting(trail: Trail, correction: str | None, recording: Recording, mask: Mask) -> str:

@@ -46,7 +46,7 @@ def connect(vendor: str, model: str, options: Mapping[str, Any]) -> Connection:
     if profile.auth_header:
         endpoint = Endpoint(HOSTS[vendor]._replace(auth_header=profile.auth_header, auth_prefix=""), **access)
     if api not in _codecs:  # Only the one in use is imported: `chat.Chat`, `gemini.Gemini` and so on.
-        _codecs[api] = getattr(import_module(f"{__package__}.{api}"), api.capitalize())()
+        _codecs[api] = getattr(import_module(f"nola_providers.formats.{api}"), api.capitalize())()
     return Writer(endpoint, model, params, _codecs[api], profile)
 
 

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from nola_core import NolaError, jsontext
 from nola_core.concurrency.asyncio_io import AWAITED
+from nola_core.errors import LimitExceeded
 from nola_router.router import Router
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -70,7 +71,7 @@ def app(
             async with one_at_a_time:
                 result = await router.handle_async(text)
         except NolaError as error:
-            return PlainTextResponse(str(error), 413 if error.code == "NOLA3032" else 502)
+            return PlainTextResponse(str(error), 413 if isinstance(error, LimitExceeded) else 502)
         return _json(result.as_data())
 
     return Starlette(

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from nola_core import Model, NolaError, Tool
 from nola_core.concurrency.io import IO
+from nola_core.errors import BudgetExceeded
 from nola_router.results import Ranked, RouteResult, describe
 from nola_router.shortlist import jev
 from nola_router.shortlist.local import local_ranker
@@ -35,7 +36,7 @@ class Shortlister:
                 result.ranked, result.ranked_by = await self._by_jev(result.query, scores, model, io), "jev"
                 return
             except Exception as error:
-                if isinstance(error, NolaError) and error.code == "NOLA3030":
+                if isinstance(error, BudgetExceeded):
                     raise
                 result.jev_error = f"Jev failed: {describe(error)}"
         best = max(scores)

@@ -9,7 +9,7 @@ import pytest
 
 from nola_cli.scaffold import STARTERS
 from nola_core.compiler import lower
-from nola_core.config.discovery import load_config
+from nola_core.config.settings import load_config
 from tests.support.cli import NOLA, environment, nola, nola_process, write_files
 
 

@@ -33,7 +33,7 @@ def test_a_typed_ask_gives_the_type_and_a_receipt(resolve):
         '<task>\nthe rider in\n<input name="text">\nImke, 40\n</input>\nof\n'
         '<input name="job">\n{\n  "é": [\n    1,\n    2\n  ]\n}\n</input>\n</task>'
     )
-    assert (receipt.value, receipt.model, receipt.usage, receipt.replayed) == (rider, "scripted", (12, 5, 3), False)
+    assert (receipt.value, receipt.model, receipt.usage, receipt.replayed) == (rider, "scripted", (12, 5, 3, 0), False)
     assert re.fullmatch(re.escape(__file__) + r":\d+", receipt.site)
     assert pickle.loads(pickle.dumps(receipt)).fingerprint == receipt.fingerprint != ""
     assert "12 tokens in, 5 out" in str(receipt)
@@ -131,7 +131,7 @@ def test_with_retry_sums_usage_and_keeps_the_prompt(resolve):
     model = mock_provider(answer)
     with using(model=model) as receipts:
         assert resolve(ask("a number", {"seen": seen}, returns=int).with_retry(1)) == 7
-    assert [receipt.usage for receipt in receipts] == [(30, 3, 0)]
+    assert [receipt.usage for receipt in receipts] == [(30, 3, 0, 0)]
     assert len({request.prompt for request in model.requests}) == 1
 
 

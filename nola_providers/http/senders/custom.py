@@ -11,7 +11,8 @@ from typing import Any
 
 import httpx
 
-from nola_core.concurrency.io import IO, Done, GroupTimeout
+from nola_core.concurrency.io import IO, GroupTimeout
+from nola_core.concurrency.jobs import Done
 from nola_core.concurrency.threads import HAS_THREADS
 from nola_providers.http import faults
 from nola_providers.http.address import Address
@@ -34,7 +35,7 @@ class CustomSender:
 
     def call(self, target: str, body: bytes, deadline: float, io: IO) -> _Call:
         if io.blocking and not self.is_sync and not HAS_THREADS:
-            from nola_core.concurrency.asyncio_io import cannot_block
+            from nola_core.concurrency.bridge import cannot_block
 
             raise cannot_block()  # before the request goes out, and is paid for
         return _Call(self, target, body, deadline, io)

@@ -1,0 +1,47 @@
+"""Running numbered intents, a limited number at once. A gather and an executor's worker both do it this way."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import AsyncGenerator, Iterable
+from typing import Any
+
+from nola_core.concurrency.io import IO
+from nola_core.concurrency.jobs import Done
+from nola_core.engine.run_context import RunContext
+from nola_core.errors import BudgetExceeded, ProviderError, nola_errors
+from nola_core.intents.base import Intent
+
+
+async def run_all(
+    items: Iterable[tuple[int, Any]], limit: int, context: RunContext, variables: contextvars.Context, io: IO
+) -> AsyncGenerator[Done, None]:
+    """Yield how each numbered item ended, as it does."""
+
+    async def run(intent: Intent[Any], io: IO) -> Any:
+        return await intent._within(context, io)
+
+    running = 0
+    with io.group() as group:
+        for index, item in items:
+            if not isinstance(item, Intent):
+                yield Done(index, item)
+                continue
+            variables.run(group.start, index, functools.partial(run, item))
+            running += 1
+            if running == limit:
+                yield await group.next()
+                running -= 1
+        for _ in range(running):
+            yield await group.next()
+
+
+def stops_all(error: BaseException | None, return_exceptions: bool) -> bool:
+    if error is None:
+        return False
+    if not return_exceptions or not isinstance(error, Exception):
+        return True
+    return any(
+        isinstance(e, BudgetExceeded) or (isinstance(e, ProviderError) and e.refused_key) for e in nola_errors(error)
+    )
