@@ -1,7 +1,7 @@
 """coverage.py for `.pyn` files. Users list this module under `plugins`.
 
 The bytecode already names the `.pyn` file and its lines. What coverage.py lacks is the statements and branches that
-could have run, and its own parser finds those in the carrier, which is Python on the same lines.
+could have run, and its own parser finds those in the line twin, which is Python on the same lines.
 """
 
 import dataclasses
@@ -62,15 +62,15 @@ class _Reporter(PythonFileReporter):
             self.filename = relative_filename(self.filename)  # as the data file has it
 
     @cached_property
-    def _carrier(self) -> compiler.Carrier:
+    def _twin(self) -> compiler.LineTwin:
         try:
-            return compiler.carry(self.source(), self.relname)
+            return compiler.make_line_twin(self.source(), self.relname)
         except NolaSyntaxError as error:
             raise NotPython(error.diagnostic.headline()) from None
 
     @cached_property
     def parser(self) -> PythonParser:
-        parser = PythonParser(self._carrier.text, self.filename, join_regex(self._option("report:exclude_lines")))
+        parser = PythonParser(self._twin.text, self.filename, join_regex(self._option("report:exclude_lines")))
         parser.parse_source()
         return parser
 
@@ -85,15 +85,15 @@ class _Reporter(PythonFileReporter):
         return self._as_written(super().arc_description(start, end))
 
     def code_regions(self) -> Iterable[CodeRegion]:
-        regions = code_regions(self._carrier.text)
+        regions = code_regions(self._twin.text)
         return [dataclasses.replace(region, name=self._as_written(region.name)) for region in regions]
 
     def source_token_lines(self) -> Iterable[list[tuple[str, str]]]:
         """The HTML report shows the user's own lines. Those that are plain Python are coloured."""
-        lines = zip(self.source().split("\n"), self._carrier.text.split("\n"), strict=True)
-        for (line, carried), tokens in zip(lines, source_token_lines(self._carrier.text), strict=False):
-            yield tokens if line == carried else [("txt", line.expandtabs())]
+        lines = zip(self.source().split("\n"), self._twin.text.split("\n"), strict=True)
+        for (line, twin_line), tokens in zip(lines, source_token_lines(self._twin.text), strict=False):
+            yield tokens if line == twin_line else [("txt", line.expandtabs())]
 
     def _as_written(self, text: str) -> str:
-        """Take the carrier's mark off the names of infer functions."""
-        return text.replace(f"{self._carrier.tag}F", "")
+        """Take the line twin's mark off the names of infer functions."""
+        return text.replace(f"{self._twin.tag}F", "")

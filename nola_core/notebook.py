@@ -29,7 +29,7 @@ _REMEMBERED = 16
 
 def load_ipython_extension(shell: Any) -> None:
     install()
-    inspection.teach_inspect()
+    inspection.patch_inspect()
     if hasattr(shell, "nola"):
         return
     cells = shell.nola = _Cells(shell)

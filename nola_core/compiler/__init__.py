@@ -1,7 +1,7 @@
 """The `.pyn` compiler. It uses the standard library only, and each name here loads on first use.
 
     source ─ scanner ─ nodes ─┬─ lowering ─ Python + map ─ ast ─ remap ─ bytecode
-                              └─ carrier ─ Python on the same lines, for coverage.py and `inspect`
+                              └─ line twin ─ Python on the same lines, for coverage.py and `inspect`
 
 lower(source, path, tolerant=False)
     Gives `.text` (plain Python with every comment), `.map`, `.alias` (the text's name for `nola_core`; "" if the source
@@ -9,9 +9,9 @@ lower(source, path, tolerant=False)
     `tolerant`, it never raises and the text is its best effort. Top-level `await` passes, for notebooks.
     The text keeps the source's lines, with two exceptions, since Python wants a line for each: `@_nola.infer` where
     the line above is not blank, and the import where a file opens with a compound statement. So go through the map,
-    or use the carrier, whose lines and statements are always the source's (as coverage.py needs).
-carry(source, path, tolerant=False)
-    Gives the carrier: `.text`, `.tag` and `.diagnostics`. Its forms are listed in carrier.py.
+    or use the line twin, whose lines and statements are always the source's (as coverage.py needs).
+make_line_twin(source, path, tolerant=False)
+    Gives the line twin: `.text`, `.tag` and `.diagnostics`. Its forms are listed in line_twin.py.
 parse(source, path)
     Gives the lowered `ast.Module` at the source's own positions. Compile it under the `.pyn` path.
 compile_source(source, path, flags=0, optimize=-1)
@@ -30,11 +30,11 @@ from nola_core import lazy_exports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from nola_core.compiler.pipeline import Carrier as Carrier
+    from nola_core.compiler.pipeline import LineTwin as LineTwin
     from nola_core.compiler.pipeline import Lowered as Lowered
-    from nola_core.compiler.pipeline import carry as carry
     from nola_core.compiler.pipeline import compile_source as compile_source
     from nola_core.compiler.pipeline import lower as lower
+    from nola_core.compiler.pipeline import make_line_twin as make_line_twin
     from nola_core.compiler.pipeline import parse as parse
     from nola_core.compiler.positions import Position as Position
     from nola_core.compiler.positions import PositionMap as PositionMap
@@ -45,7 +45,7 @@ else:
     __getattr__ = lazy_exports(
         globals(),
         {
-            "pipeline": "Carrier Lowered carry compile_source lower parse",
+            "pipeline": "LineTwin Lowered carry compile_source lower make_line_twin parse",
             "positions": "Position PositionMap",
             "sources": "decode_source read_source source_encoding",
         },

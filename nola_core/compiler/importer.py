@@ -8,7 +8,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 
-from nola_core.compiler.inspection import teach_inspect
+from nola_core.compiler.inspection import patch_inspect
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +21,10 @@ _compiler_stamp = b""
 
 
 class PynLoader(SourceFileLoader):
+    def __init__(self, fullname: str, path: str) -> None:
+        super().__init__(fullname, path)
+        patch_inspect()
+
     def source_to_code(self, data: Any, path: Any, *_: Any, _optimize: int = -1) -> CodeType:  # type: ignore[override]
         from nola_core.compiler.pipeline import compile_source
         from nola_core.compiler.sources import decode_source
@@ -29,7 +33,6 @@ class PynLoader(SourceFileLoader):
         return compile_source(data if isinstance(data, str) else decode_source(data, path), path, optimize=_optimize)
 
     def get_code(self, fullname: str | None = None) -> CodeType:
-        teach_inspect()
         if os.path.getsize(self.path) > _LARGE:
             from nola_core.compiler.sources import read_source
 

@@ -13,7 +13,7 @@ CELLS: dict[str, str] = {}
 """The source of each notebook cell that has Nola's syntax, by the name that its code has for a file."""
 
 
-def teach_inspect() -> None:
+def patch_inspect() -> None:
     original, original_lines = inspect.findsource, inspect.getsourcelines
     if getattr(original, "reads_pyn", False):
         return
@@ -28,7 +28,7 @@ def teach_inspect() -> None:
         elif inspect.isframe(object) and object.f_code.co_filename.endswith(".pyn"):
             caller = sys._getframe(1).f_globals.get("__name__", "")
             if caller.startswith("pydantic."):
-                return _carrier_lines("".join(linecache.getlines(object.f_code.co_filename))), 0
+                return _twin_lines("".join(linecache.getlines(object.f_code.co_filename))), 0
         return original(object)
 
     @wraps(original_lines)
@@ -39,7 +39,7 @@ def teach_inspect() -> None:
         if inspect.iscode(code) and code.co_name != "<module>":
             path, start = code.co_filename, code.co_firstlineno - 1
             if (path.endswith(".pyn") or path in CELLS) and (lines := linecache.getlines(path))[start:]:
-                block = inspect.getblock(_carrier_lines(CELLS.get(path) or "".join(lines))[start:])
+                block = inspect.getblock(_twin_lines(CELLS.get(path) or "".join(lines))[start:])
                 return lines[start : start + len(block)], start + 1
         return original_lines(object)
 
@@ -58,10 +58,10 @@ def _find_class(cls: type, path: str) -> tuple[list[str], int]:
 
 
 @lru_cache(8)
-def _carrier_lines(source: str) -> list[str]:
-    from nola_core.compiler.pipeline import carry
+def _twin_lines(source: str) -> list[str]:
+    from nola_core.compiler.pipeline import make_line_twin
 
-    return _split(carry(source, tolerant=True).text)
+    return _split(make_line_twin(source, tolerant=True).text)
 
 
 @lru_cache(8)

@@ -1,4 +1,4 @@
-"""The carrier: a `.pyn` source as valid Python on exactly the same lines, for tools that read Python.
+"""The line twin: a `.pyn` source as valid Python on exactly the same lines, for tools that read Python.
 
 It keeps every Nola form as it was spelt, under names that start with `tag`, a letter that the source lacks. With Ω:
 
@@ -19,11 +19,11 @@ Among the arguments of ΩA, ΩI and ΩC, a list display is a tool list. A call i
 from collections.abc import Iterator
 from itertools import count
 
-from nola_core.compiler.nodes import Binding, Call, Infer, Node, Parameter, Phrase, Text
+from nola_core.compiler.nodes import Binding, CallIntent, Infer, Node, Parameter, Phrase, Text
 from nola_core.compiler.writer import Writer
 
 
-class CarrierWriter(Writer):
+class LineTwinWriter(Writer):
     def __init__(self, source: str, nodes: list[Node]) -> None:
         super().__init__(source, nodes)
         self.tag = next(unused_letters(source))
@@ -31,13 +31,13 @@ class CarrierWriter(Writer):
     def write(self, node: Node) -> None:
         if isinstance(node, Phrase):
             self._phrase(node)
-        elif isinstance(node, Call) and node.marker:
+        elif isinstance(node, CallIntent) and node.marker:
             self.copy(node.start, node.callee_end)
             self.add(f"[{self.tag}M, ", node.marker.start, node.marker.end)
             self._text(node.marker)
             self.add("]", node.marker.start, node.marker.end)
             self.copy(node.opening, node.end)
-        elif isinstance(node, Call):
+        elif isinstance(node, CallIntent):
             self.copy(node.start, node.callee_end)
             self.copy(node.callee_end, node.end)
         elif isinstance(node, Infer):
@@ -67,7 +67,7 @@ class CarrierWriter(Writer):
             self.gap(position, start, comma and " ")
             if isinstance(part, Text):
                 self._text(part)
-            elif isinstance(part, Call):
+            elif isinstance(part, CallIntent):
                 self.write(part)
             else:
                 self.copy(start, end)

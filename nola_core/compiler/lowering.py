@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from nola_core.compiler.nodes import (
     Binding,
-    Call,
+    CallIntent,
     Infer,
     Node,
     Parameter,
@@ -71,7 +71,7 @@ class _Lowering(Writer):
     def write(self, node: Node) -> None:
         if isinstance(node, Phrase):
             self._phrase(node)
-        elif isinstance(node, Call):
+        elif isinstance(node, CallIntent):
             self._call(node, None)
         elif isinstance(node, Infer):
             self._infer(node)
@@ -164,7 +164,7 @@ class _Lowering(Writer):
         if needs_parentheses:
             self.add(")", node.start, node.end)
 
-    def _call(self, node: Call, phrase: Phrase | None) -> None:
+    def _call(self, node: CallIntent, phrase: Phrase | None) -> None:
         start, end = phrase.start if phrase else node.start, node.end
         self.add(f"{self.alias}.call(", start, phrase.keyword_end if phrase else node.callee_end)
         self.copy(node.start, node.callee_end)

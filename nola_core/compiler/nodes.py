@@ -42,12 +42,15 @@ class Tools(Node):
 Part = Text | Value | Tools
 
 
-class Call(Node):
+class CallIntent(Node):
     """A call intent. `opening` is where its `(` stands."""
 
     def __init__(self, start: int, end: int, callee_end: int, marker: Text | None, opening: int) -> None:
         self.start, self.end, self.callee_end, self.marker, self.opening = start, end, callee_end, marker, opening
         self.arguments: Literal["none", "some", "generator"] = "some"
+
+
+Call = CallIntent
 
 
 class Phrase(Node):
@@ -56,7 +59,7 @@ class Phrase(Node):
     model: Span | None = None
     with_start = 0
     intent: Span | None = None  # the INTENT of `ask INTENT`
-    call: Call | None = None  # the call intent that ends it
+    call: CallIntent | None = None  # the call intent that ends it
     colon = 0
     type: Span | None = None
     awaited = False

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import NamedTuple
 
-from nola_core.compiler.inspection import teach_inspect
 from nola_core.compiler.lowering import lowered_segments
 from nola_core.compiler.nodes import CONFLICT, Problem, Scan
 from nola_core.compiler.positions import Lines, PositionMap, unchanged
@@ -35,7 +34,7 @@ class Lowered(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
 
 
-class Carrier(NamedTuple):
+class LineTwin(NamedTuple):
     text: str
     tag: str
     diagnostics: tuple[Diagnostic, ...]
@@ -60,20 +59,22 @@ def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lo
     return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant))
 
 
-def carry(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Carrier:
+def make_line_twin(source: str, path: Path = "<string>", *, tolerant: bool = False) -> LineTwin:
     """Only Nola's own rules are checked here. `lower` also finds Python's syntax errors."""
-    from nola_core.compiler.line_twin import CarrierWriter
+    from nola_core.compiler.line_twin import LineTwinWriter
 
     unit = _Unit(source, path)
-    writer = CarrierWriter(unit.source, unit.scan.nodes)
+    writer = LineTwinWriter(unit.source, unit.scan.nodes)
     is_written = unit.guard(lambda: writer.copy(0, len(unit.source)))
     text = "".join([segment[0] for segment in writer.segments]) if is_written else unit.source
-    return Carrier(text, writer.tag, unit.diagnostics(tolerant))
+    return LineTwin(text, writer.tag, unit.diagnostics(tolerant))
+
+
+carry = make_line_twin
 
 
 @_gc_paused()
 def parse(source: str, path: Path = "<string>") -> ast.Module:
-    teach_inspect()  # the tree is about to be run
     return _Unit(source, path).parse()
 
 

@@ -1,4 +1,4 @@
-"""What the lowering and the carrier share: copy the source, and write something else in place of each node."""
+"""What the lowering and the line twin share: copy the source, and write something else in place of each node."""
 
 from bisect import bisect_left
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nola_core.compiler import carry, compile_source, lower, parse, read_source
+from nola_core.compiler import compile_source, lower, make_line_twin, parse, read_source
 from nola_core.errors import NolaSyntaxError
 
 HERE = Path(__file__).parent
@@ -35,12 +35,12 @@ def test_errors(path):
 
 
 @cases
-def test_the_carrier_has_the_same_statements_on_the_same_lines(path):
+def test_the_line_twin_has_the_same_statements_on_the_same_lines(path):
     def lines(tree):
         return {node.lineno for node in ast.walk(tree) if isinstance(node, ast.stmt)}
 
     source = read_source(path)
-    assert lines(ast.parse(carry(source).text)) == lines(parse(source))
+    assert lines(ast.parse(make_line_twin(source).text)) == lines(parse(source))
 
 
 @cases

@@ -82,7 +82,7 @@ def test_a_program(tmp_path, as_saved):
     python("coverage", "html", "-q", cwd=tmp_path)
     page = (tmp_path / "htmlcov" / "shop_pyn.html").read_text("utf-8")
     assert "return ask `a reply to` note" in page
-    assert "&#937;" not in page  # the carrier's mark
+    assert "&#937;" not in page  # the line twin's mark
 
 
 def test_under_pytest(tmp_path):

@@ -1,6 +1,6 @@
 """The pieces of an ask that are written in Python: values, tool lists, types, and calls that may hold slots."""
 
-from nola_core.compiler.nodes import Call, Phrase, Span, Text, Tools
+from nola_core.compiler.nodes import CallIntent, Phrase, Span, Text, Tools
 from nola_core.compiler.scanner.texts import TextReader
 from nola_core.compiler.scanner.tokens import (
     CLOSERS,
@@ -49,7 +49,7 @@ class OperandReader(TextReader):
 
     def call(
         self, callee: Span, marker: Text | None, opening: int, is_named: bool, under_ask: bool = False
-    ) -> tuple[int, Call | None]:
+    ) -> tuple[int, CallIntent | None]:
         """Read a call's arguments. Give its end, and a node if it is an intent."""
         run = self.brackets(opening, Enclosure.CALL)
         slots = run.slots or []
@@ -70,13 +70,13 @@ class OperandReader(TextReader):
             if not slot.type and not slot.colon:
                 hint = f"say what the model should fill in: {self.quote(slot.keyword_end, slot.end)}: str"
                 self.report((slot.start, slot.end), 2004, "this slot has no type", hint)
-        call = Call(callee[0], run.end, callee[1], marker, opening)
+        call = CallIntent(callee[0], run.end, callee[1], marker, opening)
         call.arguments = "generator" if run.is_comprehension else "none" if run.last == opening + 1 else "some"
         self.nodes.append(call)
         self.intents.append(call)
         return run.end, call
 
-    def operand(self, start: int, end: int, *, is_intent: bool, under_ask: bool) -> tuple[int, Call | None]:
+    def operand(self, start: int, end: int, *, is_intent: bool, under_ask: bool) -> tuple[int, CallIntent | None]:
         """Read a value or an INTENT from its first token. Give its end, and its last call if that is an intent."""
         is_named, call = self.source[start] not in "({", None
         if not is_named:

@@ -2,7 +2,7 @@
 
 import re
 
-from nola_core.compiler.nodes import Call, Phrase, Text, Tools, Value
+from nola_core.compiler.nodes import CallIntent, Phrase, Text, Tools, Value
 from nola_core.compiler.scanner.operands import OperandReader
 from nola_core.compiler.scanner.tokens import (
     CONSTANTS,
@@ -95,7 +95,7 @@ class PhraseReader(OperandReader):
             hint = f"start with the words: ask `what you want from` {self.quote(start, phrase.end)}"
             self.report(token.span(kind), 1024, "an ask that has words or tools starts with a text", hint)
 
-    def _take(self, phrase: Phrase, call: Call) -> None:
+    def _take(self, phrase: Phrase, call: CallIntent) -> None:
         phrase.call = call
         self.nodes.pop()
 
@@ -183,7 +183,7 @@ class PhraseReader(OperandReader):
             hint = "end the ask with a type, such as `: str`, or move this line back"
             self.report((parts[-1].start, parts[-1].end), 1023, message, hint)
 
-    def _last_call(self, phrase: Phrase, call: Call, rival: Enclosure | None) -> None:
+    def _last_call(self, phrase: Phrase, call: CallIntent, rival: Enclosure | None) -> None:
         self._take(phrase, call)
         token, kind, word = self.peek_on(phrase.end)
         lists = [part for part in phrase.parts if isinstance(part, Tools)]
