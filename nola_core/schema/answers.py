@@ -1,6 +1,6 @@
 """What an ask wants back: its schema, and the way from a reply to a value."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from nola_core.schema.describing import LEAD, Schema
-from nola_core.schema.memo import key_of, remember
+from nola_core.schema.memo import Cache, key_of
 from nola_core.schema.problems import NotJSON
 from nola_core.schema.shapes import Shape, object_of, type_name
 from nola_core.schema.trimming import nodes
@@ -90,19 +90,18 @@ def _nested(blanks: tuple[Blank, ...]) -> Any:
 
 
 _TEXT = Answer()
-_answers: dict[Hashable, Answer] = {}
-_slots: dict[Hashable, Answer] = {}
+_answers: Cache[Answer] = Cache()
+_slots: Cache[Answer] = Cache()
 
 
 def answer_for(returns: Any) -> Answer:
     """NOLA2002 if the type has no schema."""
     if returns is str:
         return _TEXT
-    key = key_of(returns)
-    return _answers.get(key) or remember(_answers, key, _Typed(Shape(returns, f"the type `{type_name(returns)}`")))
+    return _answers.get_by_type(key_of(returns), lambda: _Typed(Shape(returns, f"the type `{type_name(returns)}`")))
 
 
 def slots_answer(blanks: tuple[Blank, ...]) -> Answer:
     """The answer that fills a call's slots. It parses to their values, in the order given."""
     key = tuple([(path, text, key_of(kind)) for path, text, kind in blanks])
-    return _slots.get(key) or remember(_slots, key, _Slots(blanks))
+    return _slots.get_by_type(key, lambda: _Slots(blanks))

@@ -1,28 +1,116 @@
-"""Build once for each type.
+"""Working a thing out once, without keeping it for ever. Programs may make types and tools without end.
 
-Types cannot be their own keys: `int | str` equals `str | int`, a default of 1 equals one of True, and `Annotated` may
-hold what does not hash. Programs may make types without end, so a cache has a size.
+- What is worked out from a type's schema is stored on that schema, and goes when it does.
+- What is worked out from a class that was made at run time is stored on that class, and goes when it does.
+- All else is in a `Cache` of a fixed size.
 """
 
-from collections.abc import Hashable
-from typing import Any, TypeVar
+import random
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Generic, TypeVar
 
 from pydantic.fields import FieldInfo
 
 T = TypeVar("T")
-_SIZE = 4096
+_ON_CLASS = "__nola_cache__"
+_chance = random.Random(0)
+
+
+class Cache(Generic[T]):
+    """When full it drops entries at random, so that a few keys too many cost only a few misses."""
+
+    def __init__(self, size: int = 1024) -> None:
+        self._size = size
+        self._entries: dict[Hashable, tuple[T, object]] = {}
+
+    def get(self, key: Hashable, make: Callable[[], T], keep: object = None) -> T:
+        """The value for `key`, made if need be. If the key holds an object's id, pass that object as `keep`."""
+        entry = self._entries.get(key)
+        if entry is None:
+            entry = make(), keep
+            if len(self._entries) >= self._size:
+                keys = list(self._entries)
+                for dropped in _chance.sample(keys, min(len(keys), self._size // 16 + 1)):
+                    self._entries.pop(dropped, None)
+            entry = self._entries.setdefault(key, entry)  # Another thread may have been first.
+        return entry[0]
+
+    def get_by_type(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `get`, for a key from `key_of`. It does not keep alive the classes that were made at run time."""
+        if (entry := self._entries.get(key)) is not None:
+            return entry[0]
+        owner = next(_temporary_classes(key), None)
+        if owner is None:
+            return self.get(key, make)
+        if _ON_CLASS not in vars(owner):
+            type.__setattr__(owner, _ON_CLASS, Cache(32))
+        cache: Cache[T] = vars(owner)[_ON_CLASS]
+        return cache.get((id(self), key), make)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self._size,)
+
+
+def _temporary_classes(key: Any) -> Iterator[type]:
+    """The classes in a key that their module does not hold."""
+    if isinstance(key, tuple):
+        for part in key:
+            yield from _temporary_classes(part)
+    elif isinstance(key, type):
+        if (generic := vars(key).get("__pydantic_generic_metadata__")) and generic["origin"]:
+            yield from _temporary_classes((generic["origin"], key_of(generic["args"])))
+            return
+        found: Any = sys.modules.get(key.__module__)
+        for name in key.__qualname__.split("."):
+            found = getattr(found, "__dict__", {}).get(name)
+        is_mutable = key.__flags__ & (1 << 9) and not key.__flags__ & (1 << 8)  # A heap type, and not immutable.
+        if found is not key and is_mutable:
+            yield key
+
+
+class CachingSchema(dict[str, Any]):
+    """A JSON Schema that holds what `derived` has worked out from it. A copy or a pickle of it is a plain dict."""
+
+    __slots__ = ("derived",)
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        super().__init__(schema)
+        self.derived: dict[Hashable, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+_from_plain_schemas: Cache[Any] = Cache(4096)
+
+
+def derived(schema: dict[str, Any], key: Hashable, make: Callable[[], T]) -> T:
+    """What `make` works out from this very schema, once. `key` tells it apart from all else that is derived from it."""
+    value: T
+    if not isinstance(schema, CachingSchema):
+        value = _from_plain_schemas.get((id(schema), key), make, schema)
+    elif key in schema.derived:
+        value = schema.derived[key]
+    else:
+        value = schema.derived.setdefault(key, make())
+    return value
 
 
 def remember(cache: dict[Any, T], key: Hashable, value: T) -> T:
     """Store a value and return it, or the one that another thread stored first."""
-    if len(cache) >= _SIZE:
-        for oldest in list(cache)[: _SIZE // 4]:
+    if len(cache) >= 4096:
+        for oldest in list(cache)[:1024]:
             cache.pop(oldest, None)
     return cache.setdefault(key, value)
 
 
 def key_of(thing: Any) -> Hashable:
-    """Equal for two types, or two defaults, only if they mean the same."""
+    """Equal for two types only if they mean the same.
+
+    Types cannot be their own keys: `int | str` equals `str | int`, `Literal[1]` may equal `Literal[True]`, and
+    `Annotated` may hold what does not hash.
+    """
     kind: Any = type(thing)
     if isinstance(thing, type) or thing is None:
         return thing

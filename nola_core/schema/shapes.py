@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.schema.describing import DECIMAL, NOTES, Describer, Schema
+from nola_core.schema.memo import CachingSchema
 from nola_core.schema.problems import NotJSON, invalid
 from nola_core.schema.trimming import nodes, trim
 
@@ -40,7 +41,7 @@ class Shape:
                 detail=str(error).partition("\n")[0].partition(" Set `arbitrary_types")[0],
                 hint="use a type that pydantic can describe, such as str, list[int], a dataclass or a BaseModel",
             ) from None
-        self.schema = trim(self._draft)
+        self.schema: Schema = CachingSchema(trim(self._draft))
         self._validate = adapter.validator.validate_json
         self._exact = self._has_optional = False
         for node in nodes(self._draft):
