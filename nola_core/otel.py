@@ -22,7 +22,7 @@ from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply, Request
 from nola_core.observe.events import Event, Observer
 from nola_core.preview import preview
-from nola_core.redaction import clean, without_secrets
+from nola_core.redaction import HIDDEN, is_secret_field, redact
 from nola_core.schema.serialize import show
 from nola_core.values.messages import AssistantMessage, Message, ToolMessage
 
@@ -100,7 +100,7 @@ class _Reporter:
         if isinstance(error, Exception) or problem:
             span.set_attribute("error.type", problem or _error_type(error))
             message = error.message if isinstance(error, NolaError) else str(error or "")
-            span.set_status(trace.StatusCode.ERROR, clean(message, _CONTENT_LIMIT) if self._content else None)
+            span.set_status(trace.StatusCode.ERROR, redact(message, _CONTENT_LIMIT) if self._content else None)
         elif error is not None:
             span.set_attribute("nola.cancelled", True)
         span.end()
@@ -177,17 +177,18 @@ class _Reporter:
     def _on_invalid(self, event: Event) -> None:
         attributes: dict[str, Any] = {"nola.problem_count": len(event.value)}
         if self._content:
-            attributes["nola.problems"] = [clean(problem, _CONTENT_LIMIT) for problem in event.value[:20]]
+            attributes["nola.problems"] = [redact(problem, _CONTENT_LIMIT) for problem in event.value[:20]]
         self._open[event.id].span.add_event("nola.invalid_answer", attributes)
 
     def _on_tool_start(self, event: Event) -> None:
         ask, call, name = self._open.get(event.parent or 0), event.value, event.name
         if call.outcome == "invalid" and not (ask and ask.request and any(t.name == name for t in ask.request.tools)):
-            name = clean(name, 200) if self._content else "unknown"
+            name = redact(name, 200) if self._content else "unknown"
         tool = self._start("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}, ask)
         self._open[event.id] = self._enter(tool, event)
         if self._content and tool.span.is_recording():
-            tool.span.set_attribute("gen_ai.tool.call.arguments", _data(without_secrets(call.args)))
+            args = {name: HIDDEN if is_secret_field(name, value) else value for name, value in call.args.items()}
+            tool.span.set_attribute("gen_ai.tool.call.arguments", _data(args))
 
     def _on_tool_end(self, event: Event) -> None:
         tool, call = self._open.pop(event.id), event.value
@@ -211,16 +212,16 @@ def _usage(usage: Usage) -> dict[str, int]:
 
 
 def _text(text: str) -> dict[str, Any]:
-    return {"type": "text", "content": clean(text, _CONTENT_LIMIT)}
+    return {"type": "text", "content": redact(text, _CONTENT_LIMIT)}
 
 
 def _message(message: Message) -> dict[str, Any]:
     if isinstance(message, ToolMessage):
-        response = clean(message.text, _CONTENT_LIMIT)
+        response = redact(message.text, _CONTENT_LIMIT)
         return {"role": "tool", "parts": [{"type": "tool_call_response", "id": message.call_id, "response": response}]}
     parts = [_text(message.text)] if message.text else []
     for call in message.tool_calls if isinstance(message, AssistantMessage) else ():
-        arguments = clean(call.arguments, _CONTENT_LIMIT)
+        arguments = redact(call.arguments, _CONTENT_LIMIT)
         parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
     return {"role": message.role, "parts": parts}
 
@@ -228,6 +229,6 @@ def _message(message: Message) -> dict[str, Any]:
 def _data(value: Any) -> str:
     """JSON where the value has that form. A call intent's plain arguments and its result may be anything."""
     try:
-        return clean(show(value, "a value").text, _CONTENT_LIMIT)
+        return redact(show(value, "a value").text, _CONTENT_LIMIT)
     except NolaError:
         return preview(value, _CONTENT_LIMIT)

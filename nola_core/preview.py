@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from typing import Any
 
-from nola_core.redaction import HIDDEN, MARGIN, clean, is_secret_field
+from nola_core.redaction import HIDDEN, MARGIN, is_secret_field, redact
 
 _MAX_DEPTH = 20
 _BRACKETS: dict[Any, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}"}
@@ -38,7 +38,7 @@ def _joined(pieces: Iterator[str], limit: int) -> str:
                 break
     except Exception:  # Another thread changed the value, or a property of the user's raised.
         kept.append("…")
-    return clean("".join(kept), limit)
+    return redact("".join(kept), limit)
 
 
 def _pieces(value: Any, limit: int, depth: int) -> Iterator[str]:
@@ -89,7 +89,7 @@ def _fields(fields: Iterable[tuple[Any, Any]], sign: str, limit: int, depth: int
         if sign:
             yield from _pieces(name, limit, depth + 1) if sign == ": " else (str(name),)
             yield sign
-        if isinstance(name, str) and is_secret_field(name):
+        if isinstance(name, str) and is_secret_field(name, value):
             yield HIDDEN
         else:
             yield from _pieces(value, limit, depth + 1)

@@ -1,69 +1,204 @@
-"""Keeping keys out of the text that observers pass on. A server's own words are scrubbed in the providers' `http/`."""
+"""The one rule for secrets, shared by prompts, tool results, schemas, ledgers, traces and error messages.
+
+A secret is known in one of two ways.
+
+- By its field: a name such as `password` or `api_key`. See `is_secret_field`.
+- By its text: a key that a model was given, the value of an environment variable that is named like a key, or text
+  in the form of a well-known vendor's key. An ordinary word is never a key, so prose is left alone. See `mask_keys`.
+
+`send_secrets` is the config's list of fields and environment variables that are exempt.
+"""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
 import time
+from collections.abc import Collection, Iterable
 from contextvars import ContextVar
-from typing import Any
+from urllib.parse import quote
 
+MASK = "**********"
+"""What a model is sent in place of a secret. Pydantic writes a `SecretStr` the same way."""
 HIDDEN = "[hidden]"
-_SECRET_VARIABLE = re.compile(r"(?i)(key|token|secret|password)$")
-_SECRET_FIELD = re.compile(r"(?i)(api[_-]?key|(access|auth|api)[_-]?token|secret|password|authorization)$")
-_VENDOR_KEY = re.compile(r"sk-(?<!\wsk-)[\w-]{20,}")
-_SHORTEST_SECRET = 8
-MARGIN = 4096  # Read past a limit, so that a key which straddles it is still known.
+"""What a person reads in place of a secret in an error, a log or a trace."""
+MARGIN = 4096
+"""How far to read past a length limit, so that a key which straddles the limit is still recognised."""
 
-_known: tuple[object, list[str]] = (None, [])
+_SHORTEST_KEY = 8
+_KEYS_KEPT = 64
+_TELLING_RUN = 12  # This many characters of a secret in a row do not occur by chance.
+
+# Names are compared in lower case and without separators, so `apiKey` and `API-Key` are both `apikey`.
+_SECRET_FIELDS = (
+    *("password", "passwordhash", "hashedpassword", "passwd", "secret", "clientsecret", "apisecret"),
+    *("apikey", "privatekey", "secretkey", "secretaccesskey", "accesstoken", "refreshtoken", "authtoken", "apitoken"),
+)
+_SCHEME = r"(?i)^(bearer|basic|token) +"
+_KEY_PREFIXES = ("sk-", "sk_live_", "gsk_", "ghp_", "github_pat_", "xoxb-", "xoxp-", "AIza")
+_RANDOM_RUN = r"[A-Za-z0-9]{16}"
+
 keys_in_use: ContextVar[tuple[str, ...]] = ContextVar("nola_keys_in_use", default=())
-"""Those of the last request that went out from this thread or task. They may be in no variable."""
+"""The keys of the last request that this thread or task sent. Set it with `use_keys`."""
+_last_used: dict[str, float] = {}
+_environment: tuple[object, dict[str, str]] = (None, {})
 
 
-def secrets() -> list[str]:
-    """The keys in use, and variables that are named like keys, read again each second and when one is added."""
-    global _known
-    state = len(os.environ), int(time.monotonic())
-    if _known[0] != state:
-        values = [os.environ.get(name, "").strip() for name in os.environ if _SECRET_VARIABLE.search(name)]
-        keys = [value for value in values if len(value) >= _SHORTEST_SECRET]
-        found = {*keys, *(json.dumps(key, ensure_ascii=False)[1:-1] for key in keys)}
-        _known = state, sorted(found, key=len, reverse=True)
-    return [*_known[1], *(key for key in keys_in_use.get() if len(key) >= _SHORTEST_SECRET)]
+def register_keys(keys: Iterable[str]) -> None:
+    """Mask these keys from now on, in the whole process. Only the most recently registered ones are kept."""
+    now = time.monotonic()
+    for key in keys:
+        if key in _last_used or not _is_ordinary(key):
+            _last_used[key] = now
+    if len(_last_used) > _KEYS_KEPT:
+        used = _last_used.copy()
+        for key in sorted(used, key=used.__getitem__)[:-_KEYS_KEPT]:
+            _last_used.pop(key, None)
 
 
-def clean(text: str, limit: int) -> str:
-    """The text without keys, and cut at `limit` characters."""
-    head = text[: limit + MARGIN]
-    for secret in secrets():
-        head = head.replace(secret, HIDDEN)
-    if "sk-" in head:
-        head = _VENDOR_KEY.sub(HIDDEN, head)
+def use_keys(keys: tuple[str, ...]) -> None:
+    """Call this before each request. Its keys stay known to this thread or task, however many others are in use."""
+    keys_in_use.set(keys)
+    register_keys(keys)
+
+
+def is_secret_field(name: str, value: object, send_secrets: Collection[str] = ()) -> bool:
+    """Whether a field, a dict entry or a parameter holds a secret, judging by its name.
+
+    A whole name such as `password` is enough, unless the value is None, a bool or empty. A longer name such as
+    `db_password` counts only if its value also looks like a key, since `forgot_password` may well hold prose.
+    """
+    if not (name := secret_name(name)) or value is None or isinstance(value, bool):
+        return False
+    if name in _SECRET_FIELDS:
+        secret = not (isinstance(value, str) and not value)
+    elif name == "authorization":
+        secret = isinstance(value, str) and re.match(_SCHEME, value) is not None
+    else:
+        secret = isinstance(value, str) and " " not in value and not _is_ordinary(value)
+    return secret and not any(_folded(listed) == name for listed in send_secrets)
+
+
+@functools.lru_cache(4096)
+def secret_name(name: str) -> str:
+    """The name in the form that is compared, or "" if no value could make it a secret field."""
+    name = _folded(name)
+    return name if name.endswith(_SECRET_FIELDS) or name == "authorization" else ""
+
+
+def mask_keys(text: str, send_secrets: Collection[str] = (), mask: str = MASK) -> str:
+    """The text with `mask` in place of each key. If it holds none, the very same object is returned."""
+    if len(text) < _SHORTEST_KEY:
+        return text
+    keys, exempt = _known_keys(send_secrets)
+    for key in sorted(filter(text.__contains__, keys), key=len, reverse=True):
+        text = text.replace(key, mask)
+    for prefix in filter(text.__contains__, _KEY_PREFIXES):
+        text = re.sub(
+            rf"{prefix}(?:(?<!\w{prefix})|(?<=\\[nrt]{prefix}))[A-Za-z0-9_-]{{20,}}",  # Also after a `\n` in JSON.
+            lambda found: mask if re.search(_RANDOM_RUN, found[0]) and found[0] not in exempt else found[0],
+            text,
+        )
+    return text
+
+
+def redact(text: str, limit: int, send_secrets: Collection[str] = ()) -> str:
+    """The text for a trace or a span: with keys hidden, and cut at `limit` characters."""
+    head = mask_keys(text[: limit + MARGIN], send_secrets, HIDDEN)
     return head if max(len(text), len(head)) <= limit else head[:limit] + "…"
 
 
-def settled(text: str) -> int:
-    """How much of a stream's text can be cleaned now. The rest may be the start of a key."""
+def safe_length(text: str) -> int:
+    """How much of a stream's text so far can be redacted now. The rest may be the start of a key."""
     end = len(text)
-    if found := re.search(r"\b(sk-[\w-]*|sk?)\Z", text[-MARGIN:]):
-        end -= len(found[0])
-    for secret in secrets():
-        start = max(len(text) - len(secret) + 1, 0)
-        while 0 <= (start := text.find(secret[0], start)) < end:
-            if secret.startswith(text[start:]):
+    if word := re.match(r"[\w-]+", text[: -MARGIN - 1 : -1]):
+        last = word[0][::-1]
+        if any(prefix in last or prefix.startswith(last.rpartition("-")[2] or last) for prefix in _KEY_PREFIXES):
+            end -= len(last)
+    keys = _known_keys(())[0]
+    for key in keys:
+        start = max(len(text) - len(key) + 1, 0)
+        while 0 <= (start := text.find(key[0], start)) < end:
+            if key.startswith(text[start:]):
                 end = start
             start += 1
-    # Never cut through a key that is already whole.
-    for secret in secrets():
-        if 0 <= (start := text.find(secret, max(end - len(secret) + 1, 0))) < end:
+    for key in keys:  # Never cut through a key that is already whole.
+        if 0 <= (start := text.find(key, max(end - len(key) + 1, 0))) < end:
             end = start
     return end
 
 
-def is_secret_field(name: str) -> bool:
-    return _SECRET_FIELD.search(name) is not None
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """Hide the given secrets in what a server or a library said, however it quoted them.
+
+    A short secret is hidden only where it stands alone. A server may escape or cut a secret in any way, so a word that
+    holds a long run of its characters is hidden too. That is too eager for prompts, which get `mask_keys`.
+    """
+    forms: set[str] = set()
+    for secret in secrets:
+        for part in (secret, re.sub(_SCHEME, "", secret)):
+            escaped = json.dumps(part)[1:-1]
+            forms |= {part, escaped, escaped.replace("/", "\\/"), quote(part), quote(part, safe="")}
+    for form in sorted(filter(text.__contains__, forms - {""}), key=len, reverse=True):
+        if len(form) >= _SHORTEST_KEY:
+            text = text.replace(form, HIDDEN)
+        else:
+            text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", HIDDEN, text)
+    runs = {form[at : at + _TELLING_RUN].lower() for form in forms for at in range(len(form) - _TELLING_RUN + 1)}
+    if runs := set(filter(text.lower().__contains__, runs)):
+        text = re.sub(
+            r"""[^\s"'<>]+""", lambda word: HIDDEN if any(map(word[0].lower().__contains__, runs)) else word[0], text
+        )
+    return text
 
 
-def without_secrets(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: HIDDEN if is_secret_field(name) else value for name, value in arguments.items()}
+def _known_keys(send_secrets: Collection[str]) -> tuple[list[str], Collection[str]]:
+    """The keys to mask, and the values of the environment variables that `send_secrets` exempts."""
+    variables = _keys_in_environment()
+    keys = [*variables, *_last_used]
+    keys += [key for key in keys_in_use.get() if key not in _last_used and not _is_ordinary(key)]
+    if not send_secrets:
+        return keys, ()
+    exempt = {key for key, name in variables.items() if name in send_secrets}
+    return [key for key in keys if key not in exempt], exempt
+
+
+def _keys_in_environment() -> dict[str, str]:
+    """The name of the variable that holds each key. A key is also listed as JSON would escape it."""
+    global _environment
+    current = getattr(os.environ, "_data", os.environ)  # Comparing the raw dict takes a microsecond; decoding it, 50.
+    if _environment[0] != current:
+        snapshot, found = dict(current), {}
+        for name, value in os.environ.copy().items():
+            if key := _key_in_variable(_folded(name), value.strip()):
+                found[key] = found[json.dumps(key, ensure_ascii=False)[1:-1]] = name
+        _environment = snapshot, found
+    return _environment[1]
+
+
+def _key_in_variable(name: str, value: str) -> str:
+    if "://" in value and (login := re.match(r"[\w+.-]+://[^/:@]*:([^/@]+)@", value)):
+        value = login[1]  # The password in a URL such as DATABASE_URL.
+    elif name.endswith("key") and not name.endswith(_SECRET_FIELDS):
+        # SORT_KEY, S3_KEY and ISSUE_KEY name no secret, so here the value must look generated.
+        if not (re.search(rf"{_RANDOM_RUN}|-[0-9a-f]{{12}}", value) and re.search(r"\d", value)):
+            return ""
+    elif not name.endswith((*_SECRET_FIELDS, "token")):
+        return ""
+    return "" if _is_ordinary(value) else value
+
+
+def _is_ordinary(value: str) -> bool:
+    """Whether this could well occur in text that has nothing to do with a key, as `postgres` or `not-needed` could."""
+    if len(value) < _SHORTEST_KEY or len(set(value)) < 4 or re.fullmatch(r"\d{,15}|[~.]*(/[a-z0-9_.-]+)+", value):
+        return True
+    words = re.split(r"[-_ .]", value)
+    return len(value) < 20 and all(
+        len(word) < 16 and word.isalpha() and (word.islower() or word.isupper() or word.istitle()) for word in words
+    )
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "").replace(" ", "")

@@ -4,7 +4,7 @@
 - The console also relays the program's standard output. After each line, a mark in that output names the file and
   its length, which tells the console just where the event belongs among the program's own lines. Marks go only to
   the very pipe or terminal that the console named, never to one that the program set up for a child.
-- All text passes through `hiding.clean`. A fault here ends the trace, never the program.
+- All text passes through `redaction.redact`. A fault here ends the trace, never the program.
 
 A record has `kind` (an event's, or `gather_start`, `gather_end`), `time`, `id` and `parent`; `_details` has the rest.
 """
@@ -24,7 +24,7 @@ from nola_core.errors import NolaError
 from nola_core.models.protocol import Reply, Request
 from nola_core.observe.events import Event
 from nola_core.preview import preview, preview_fields
-from nola_core.redaction import clean, settled
+from nola_core.redaction import redact, safe_length
 
 FOLDER_VARIABLE = "NOLA_TRACE"
 OUTPUT_VARIABLE = "NOLA_TRACE_OUTPUT"
@@ -71,12 +71,12 @@ class Tracer:
         with contextlib.suppress(Exception):
             if event.kind == "text":
                 text = self._unsettled.pop(event.id, "") + event.value
-                end = settled(text)
+                end = safe_length(text)
                 self._unsettled[event.id] = text[end:]
-                self.write("text", event.id, event.parent, {"text": clean(text[:end], WHOLE)})
+                self.write("text", event.id, event.parent, {"text": redact(text[:end], WHOLE)})
                 return
             if (rest := self._unsettled.pop(event.id, "")) and event.kind == "reply":
-                self.write("text", event.id, event.parent, {"text": clean(rest, WHOLE)})
+                self.write("text", event.id, event.parent, {"text": redact(rest, WHOLE)})
             self.write(event.kind, event.id, event.parent, _details(event))
 
     def write(self, kind: str, id: int | None, parent: int | None, details: dict[str, Any]) -> None:
@@ -115,33 +115,33 @@ def _details(event: Event) -> dict[str, Any]:
         case "invocation_start":
             return {"name": event.name}
         case "ask_start" if receipt is not None:
-            return {"name": clean(event.name, _BRIEF), "site": receipt.site}
+            return {"name": redact(event.name, _BRIEF), "site": receipt.site}
         case "request" if receipt is not None:
-            details = {"model": clean(event.name, _BRIEF)}
+            details = {"model": redact(event.name, _BRIEF)}
             if not receipt.turns:
                 details |= _question(value)
             elif value.correction:
-                details["correction"] = clean(value.correction, WHOLE)
+                details["correction"] = redact(value.correction, WHOLE)
             return details
         case "reply":
             return _reply(value)
         case "invalid":
-            return {"problems": [clean(problem, _BRIEF) for problem in value[:20]]}
+            return {"problems": [redact(problem, _BRIEF) for problem in value[:20]]}
         case "tool_start":
-            return {"name": clean(event.name, _BRIEF), "args": preview_fields(value.args.items(), WHOLE)}
+            return {"name": redact(event.name, _BRIEF), "args": preview_fields(value.args.items(), WHOLE)}
         case "tool_end" if value.outcome != "ok":
-            return {"outcome": value.outcome, "error": clean(value.error or "", WHOLE), **_stopped(event.error)}
+            return {"outcome": value.outcome, "error": redact(value.error or "", WHOLE), **_stopped(event.error)}
         case "tool_end" | "ask_end" | "invocation_end" if event.error is None:
             result = value.result if event.kind == "tool_end" else value
             if type(result) is str:
-                return {"text": clean(result, WHOLE)}
+                return {"text": redact(result, WHOLE)}
             return {"value": preview(result, _BRIEF * 10 if event.kind == "invocation_end" else WHOLE)}
         case "ask_end" | "invocation_end":
             error = event.error
             kind, message = (
                 (error.code, error.message) if isinstance(error, NolaError) else (type(error).__name__, error)
             )
-            return {"error": clean(f"{kind}: {message}".removesuffix(": "), _BRIEF * 10), **_stopped(error)}
+            return {"error": redact(f"{kind}: {message}".removesuffix(": "), _BRIEF * 10), **_stopped(error)}
     return {}
 
 
@@ -155,26 +155,26 @@ def _question(request: Request) -> dict[str, Any]:
     parts, values = [], []
     for part in data.get("task", ()):
         if isinstance(part, str):
-            parts.append(("words", clean(part, _BRIEF)))
+            parts.append(("words", redact(part, _BRIEF)))
         elif "tools" in part:
-            parts.append(("tools", clean(", ".join(part["tools"]), _BRIEF)))
+            parts.append(("tools", redact(", ".join(part["tools"]), _BRIEF)))
         else:
-            parts.append(("value", clean(part["name"], _BRIEF)))
+            parts.append(("value", redact(part["name"], _BRIEF)))
             values.append(preview_fields([(part["name"], part["value"])], _BRIEF, " = "))
     if "call" in data:
         parts.append(("call", data["call"]))
     return {
         "parts": parts,
         "values": values,
-        "system": clean(request.config_system or "", WHOLE),
-        "prompt": clean(request.prompt, WHOLE),
+        "system": redact(request.config_system or "", WHOLE),
+        "prompt": redact(request.prompt, WHOLE),
     }
 
 
 def _reply(reply: Reply) -> dict[str, Any]:
     return {
-        "model": clean(reply.model, _BRIEF),
-        "text": clean(reply.text, WHOLE),
+        "model": redact(reply.model, _BRIEF),
+        "text": redact(reply.text, WHOLE),
         "calls": len(reply.tool_calls),
         "usage": reply.usage,
         "replayed": reply.replayed,

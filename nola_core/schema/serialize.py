@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from nola_core import jsontext
 from nola_core.errors import LimitExceeded, NolaError
+from nola_core.redaction import is_secret_field, mask_keys
 from nola_core.values.media import Media
 from nola_core.values.messages import Attachment
 
@@ -56,14 +57,17 @@ def plain(value: Any, name: str) -> Any:
     return _Walk(name).start(value)
 
 
-def default_note(default: Any) -> dict[str, Any]:
-    """What a schema says of a default: nothing if it is not plain JSON, as a sentinel, a Path or an Image is not."""
+def default_note(default: Any, name: str = "") -> dict[str, Any]:
+    """What a schema says of the default of the field or parameter `name`: nothing if it is a secret or not JSON."""
+    if is_secret_field(name, default):
+        return {}
     walk = _Walk("default")
     try:
         data = walk.start(default)
     except NolaError:
         return {}
-    return {} if data is None or walk.media else {"default": data}
+    text = jsontext.dumps(data)
+    return {} if data is None or walk.media or mask_keys(text) != text else {"default": data}
 
 
 def _with_media(data: Any, media: dict[int, str]) -> Any:
