@@ -6,27 +6,36 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nola_router.shortlist.bm25 import Bm25, Document
+from nola_core.ranking import Index
 
 if TYPE_CHECKING:
     from nola_core import Tool
     from nola_router.shortlist.minilm import Meanings
 
 _EMBED_EXTRA = ("onnxruntime", "tokenizers", "huggingface_hub", "numpy")
+_FIELD_WEIGHTS = (2.0, 1.0, 1.0)
+
+
+class Document(NamedTuple):
+    """The text of a tool that is searched."""
+
+    name: str
+    description: str
+    parameters: str
 
 
 class LocalRanker:
     def __init__(self, documents: tuple[Document, ...], embed: bool) -> None:
-        self._words = Bm25(documents)
+        self._words = Index(documents, _FIELD_WEIGHTS)
         self._meanings: Meanings | None = None
         self.embed_error: str | None = None
         if embed and documents:
             try:
                 from nola_router.shortlist import minilm
 
-                self._meanings = minilm.Meanings(documents)
+                self._meanings = minilm.Meanings([(d.name, d.description) for d in documents])
             except Exception as error:  # A download, a native library or a damaged file: words alone still rank.
                 self.embed_error = f"MiniLM could not load: {type(error).__name__}: {error}"
 

@@ -6,8 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from nola_core.config.settings import is_offline
-from nola_router.shortlist.bm25 import Document
-from nola_router.shortlist.words import words
+from nola_core.ranking import words
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # onnxruntime reads it on import.
 
@@ -26,8 +25,8 @@ _UNRELATED = 0.15
 class Meanings:
     """A tool is embedded by its name and description. Its parameters would blur that, and BM25 has them anyway."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
-        self._vectors = numpy.array([_embed_tool(f"{' '.join(words(d.name))}: {d.description}") for d in documents])
+    def __init__(self, tools: Sequence[tuple[str, str]]) -> None:
+        self._vectors = numpy.array([_embed_tool(f"{' '.join(words(name))}: {about}") for name, about in tools])
 
     def fuse(self, query: str, by_words: list[float]) -> list[float]:
         """Add both kinds of score, each in standard deviations. All are 0 if neither kind finds anything."""

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from nola_core import Model, NolaError, Tool
 from nola_core.concurrency.io import IO
 from nola_core.errors import BudgetExceeded
+from nola_core.ranking import top
 from nola_router.results import Ranked, RouteResult, describe
 from nola_router.shortlist import jev
 from nola_router.shortlist.local import local_ranker
@@ -42,11 +43,11 @@ class Shortlister:
         best = max(scores)
         # With no match, any cut would be arbitrary. But tools that all fit need no cut, and a model can judge them.
         if best or len(scores) <= self._top_k:
-            top = [(self._tools[position], scores[position]) for position in _top(scores, self._top_k)]
-            result.ranked = [Ranked(tool.name, score / (best or 1), tool) for tool, score in top]
+            found = [(self._tools[position], scores[position]) for position in top(scores, self._top_k)]
+            result.ranked = [Ranked(tool.name, score / (best or 1), tool) for tool, score in found]
 
     async def _by_jev(self, query: str, local: list[float], model: Model | str, io: IO) -> list[Ranked]:
-        candidates = _top(local, jev.MAX_TOOLS)
+        candidates = top(local, jev.MAX_TOOLS)
         # In the catalogue's order, so that the question does not hint at an answer.
         offered = [self._tools[position] for position in sorted(candidates)]
         shares = await jev.probabilities(query, offered, model, *self._wording, io)
@@ -64,7 +65,3 @@ class Shortlister:
             )
         names = heapq.nlargest(self._top_k, scores, key=scores.__getitem__)
         return [Ranked(name, float(scores[name]), self._by_name[name]) for name in names]
-
-
-def _top(scores: list[float], count: int) -> list[int]:
-    return heapq.nlargest(count, range(len(scores)), key=scores.__getitem__)
