@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 from nola_cli.fmt.parts import Part, landmarks, reindent, take_apart
 from nola_cli.fmt.ruff import Style
 from nola_core.compiler.line_twin import unused_letters
-from nola_core.compiler.nodes import Binding, Call, Infer, Node, Parameter, Phrase, Span, Text
+from nola_core.compiler.nodes import Binding, CallIntent, Infer, Node, Parameter, Phrase, Span, Text
 from nola_core.compiler.scanner import scan
 
 T = TypeVar("T")
@@ -52,9 +52,9 @@ class Layout:
         self.tag, self.dot, self.infer, self.filler = (next(letters) for _ in range(4))
         self._stand_in = re.compile(rf"(?:\s*\.)?{self.tag}_*( ?)\.{self.tag}(?:{self.tag}\(\))?")
         found = scan(source).nodes
-        calls = [node if isinstance(node, Call) else getattr(node, "call", None) for node in found]
+        calls = [node if isinstance(node, CallIntent) else getattr(node, "call", None) for node in found]
         markers = [call.marker for call in calls if call and call.marker]
-        self._nodes = sorted([*(node for node in found if not isinstance(node, Call)), *markers], key=lambda n: n.start)
+        self._nodes = sorted([*(node for node in found if not isinstance(node, CallIntent)), *markers], key=lambda n: n.start)
         self._starts = [node.start for node in self._nodes]
         self._parts: dict[Node, tuple[str, list[Part]] | None] = {}
         self._flat: dict[Span, str | None] = {}

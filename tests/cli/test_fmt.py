@@ -5,7 +5,6 @@ import os
 import random
 import re
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -56,18 +55,7 @@ def test_any_program_settles_and_keeps_its_requests_and_comments(settings, tmp_p
 
 
 def test_asks_in_the_standard_library_survive(tmp_path):
-    chance, sources = random.Random(1), []
-    files = [path for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")) if path.stat().st_size < 20_000]
-    for path in chance.sample(files, min(int(os.environ.get("NOLA_TEST_SEEDS", 8)), len(files))):
-        lines = read_source(path).encode().split(b"\n")
-        kinds = ast.Assign | ast.Return | ast.If | ast.For | ast.AugAssign
-        holders = [node for node in ast.walk(ast.parse(b"\n".join(lines))) if isinstance(node, kinds)]
-        tops = [getattr(node, "value", None) or getattr(node, "test", None) for node in holders]
-        nodes = [node for top in tops if top for node in [top, *getattr(top, "elts", [])] if isinstance(node, ast.Name)]
-        for node in {node.lineno: node for node in nodes}.values():
-            line, ask = lines[node.lineno - 1], f"({programs.phrase(chance, ' ')})".encode()
-            lines[node.lineno - 1] = line[: node.col_offset] + ask + line[node.end_col_offset :]
-        sources.append(b"\n".join(lines).decode())
+    sources = programs.library_with_asks(random.Random(1), int(os.environ.get("NOLA_TEST_SEEDS", 8)))
 
     def asks(source):
         calls = [node for node in ast.walk(parse(source)) if isinstance(node, ast.Call)]

@@ -4,7 +4,7 @@ import ast
 import warnings
 from pathlib import Path
 
-from nola_core.compiler import carry, compile_source, decode_source, lower
+from nola_core.compiler import compile_source, decode_source, lower, make_line_twin
 from nola_core.errors import NolaSyntaxError
 
 WORDS = [
@@ -52,8 +52,8 @@ def check(data):
 
 def check_source(source):
     lowered = lower(source, tolerant=True)
-    carrier = carry(source, tolerant=True)
-    assert "NOLA2021" not in [found.code for found in lowered.diagnostics + carrier.diagnostics], source
+    twin = make_line_twin(source, tolerant=True)
+    assert "NOLA2021" not in [found.code for found in lowered.diagnostics + twin.diagnostics], source
     assert all(found.render() for found in lowered.diagnostics)
     try:
         compile_source(source, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
@@ -62,7 +62,7 @@ def check_source(source):
         assert lowered.diagnostics, source
     else:
         assert not lowered.diagnostics, source
-        ast.parse(carrier.text)
+        ast.parse(twin.text)
     try:
         ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -1,9 +1,12 @@
 """Seeded, untidy `.pyn` programs, and the requests that a program sends."""
 
+import ast
 import re
+import sysconfig
+from pathlib import Path
 
 from nola_core import using
-from nola_core.compiler import compile_source
+from nola_core.compiler import compile_source, read_source
 from nola_providers import mock_provider
 
 PRELUDE = '''"""A program."""
@@ -53,6 +56,25 @@ def program(chance):
 
     head = "infer def go(.topic:str,n=1):\n  `Keep to`   job\n  .role='clerk'\n"
     return f"{PRELUDE}{statements('')}{head}{statements('  ')}ask go('bikes')\n"
+
+
+def with_asks(source, chance):
+    """Plain Python with an ask in place of some of its names."""
+    lines = source.encode().split(b"\n")
+    kinds = ast.Assign | ast.Return | ast.For | ast.AugAssign
+    holders = [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
+    tops = [getattr(node, "value", None) or getattr(node, "iter", None) for node in holders]
+    nodes = [node for top in tops if top for node in [top, *getattr(top, "elts", [])] if isinstance(node, ast.Name)]
+    for node in {node.lineno: node for node in nodes}.values():
+        line, ask = lines[node.lineno - 1], f"({phrase(chance, ' ')})".encode()
+        lines[node.lineno - 1] = line[: node.col_offset] + ask + line[node.end_col_offset :]
+    return b"\n".join(lines).decode()
+
+
+def library_with_asks(chance, count):
+    """Some of the standard library's smaller modules, with asks put in."""
+    files = [path for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")) if path.stat().st_size < 20_000]
+    return [with_asks(read_source(path), chance) for path in chance.sample(files, min(count, len(files)))]
 
 
 def comments(source):
