@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from nola_core.concurrency.io import IO
-from nola_core.errors import ProviderError
-from nola_core.models.protocol import Model, Reply, Request, respond
+from nola_core.errors import NolaError, ProviderError
+from nola_core.models.protocol import Fault, Model, Reply, Request, respond
 from nola_providers.wrapping import Wrapper, misuse, require_number
 
 T = TypeVar("T")
@@ -20,6 +20,9 @@ T = TypeVar("T")
 PACERS = "nola.pacers"
 """In an attempt's state: what enclosing rate limits want awaited before each repeat."""
 _IN_CHARGE = "nola.with_retry"
+"""In an attempt's state: a `with_retry` encloses the vendor, which then makes only one attempt of its own."""
+_LAST_FAULT = "nola.last_fault"
+"""In an attempt's state: the error that is being raised, and what to report if it is retried or moved on from."""
 
 
 class Policy(NamedTuple):
@@ -76,17 +79,17 @@ class _Retrying(Wrapper):
         state = request.attempt.state
         outer, state[_IN_CHARGE] = state.get(_IN_CHARGE), True
         try:
-            return await _repeat(lambda: respond(self.model, request, io), self.policy, request, io)
+            return await _repeat(lambda: respond(self.model, request, io), self.policy, request, io, self.name)
         finally:
             state[_IN_CHARGE] = outer
 
 
-def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO) -> Awaitable[T]:
+def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO, model_name: str = "") -> Awaitable[T]:
     """A vendor's own three attempts, or just one when a `with_retry` encloses it."""
-    return attempt() if request.attempt.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io)
+    return attempt() if request.attempt.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io, model_name)
 
 
-async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: Request, io: IO) -> T:
+async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: Request, io: IO, model_name: str) -> T:
     failures = 0
     while True:
         try:
@@ -98,8 +101,34 @@ async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: 
             wait = policy.wait(failures) if error.retry_after is None else error.retry_after
             if time.monotonic() + wait >= request.deadline:
                 raise  # The fault says more than a timeout would, and a fallback can move on at once.
+            report(request, take_fault(request, model_name, error))
         if request.on_text:
             await request.on_text(None)
         await io.sleep(wait)
         for pace in request.attempt.state.get(PACERS, ()):
             await pace(request, io)
+
+
+def report_discarded(request: Request, fault: Fault) -> None:
+    """Report a reply that was paid for and cannot be used, before raising `fault.error`.
+
+    It is reported now, as its tokens count even if nothing is tried again.
+    """
+    report(request, fault)
+    pass_up(request, fault.error, None)
+
+
+def take_fault(request: Request, model_name: str, error: NolaError) -> Fault | None:
+    """What to report of an error that a model raised. None if it has been reported."""
+    raised, fault = request.attempt.state.pop(_LAST_FAULT, (None, None))
+    return fault if raised is error else Fault(model_name, error)
+
+
+def pass_up(request: Request, error: NolaError, fault: Fault | None) -> None:
+    """Before raising `error`, say what an enclosing retry or fallback should report for it."""
+    request.attempt.state[_LAST_FAULT] = error, fault
+
+
+def report(request: Request, fault: Fault | None) -> None:
+    if fault is not None:
+        request.attempt.report_fault(fault)

@@ -1,7 +1,7 @@
 """Several models behind one: `fallback` and `round_robin`.
 
-Only a request moves from one member to the next, never the ask, so no tool runs twice. A member that has answered
-keeps the attempt while it works, since it holds the prompt cache and the reasoning state.
+Only a request moves from one member to the next, never the ask, so no tool runs twice. Once a member has answered, the
+attempt's later requests go to it first, since it holds the prompt cache and the reasoning state.
 """
 
 from __future__ import annotations
@@ -10,19 +10,20 @@ import copy
 import itertools
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nola_core.concurrency.io import IO
-from nola_core.errors import ModelTimeout, NolaError, ProviderError
-from nola_core.models.protocol import Model, Provider, Reply, Request, respond, why_unsupported
+from nola_core.errors import ContextOverflow, ModelTimeout, NolaError, ProviderError
+from nola_core.models.prices import Pricing
+from nola_core.models.protocol import Fault, Model, Provider, Reply, Request, pricings, respond, why_unsupported
+from nola_providers.retry import pass_up, report, take_fault
 from nola_providers.wrapping import identity, misuse, require_model
 
 _NEVER = float("inf")
 
 
 def fallback(models: Iterable[Model]) -> Model:
-    """Ask the first model that can take the ask, and the next after a provider fault or a timeout."""
+    """Ask the first model that can take the ask, and the next after a provider fault, a timeout or a full window."""
     return _Team("fallback", models)
 
 
@@ -57,6 +58,9 @@ class _Team(Provider):
     def __reduce__(self) -> tuple[Any, ...]:
         return _Team, (self.kind, self.models)
 
+    def pricings(self) -> Sequence[Pricing | None]:
+        return [pricing for model in self.models for pricing in pricings(model)]
+
     def why_unsupported(self, request: Request) -> NolaError | None:
         first = None
         for model in self.models:
@@ -69,23 +73,26 @@ class _Team(Provider):
         state = request.attempt.state
         failures: dict[int, _Failure] = state.setdefault((self, "failures"), {})
         tried = False
+        unreported: Fault | None = None
         for index in self._order(request):
             if index in failures and time.monotonic() < failures[index].until:
                 continue
+            report(request, unreported)
             if tried and request.on_text:
                 await request.on_text(None)
             tried, model = True, self.models[index]
             try:
-                reply = await respond(model, replace(request, deadline=time.monotonic() + request.timeout), io)
-            except NolaError as error:
-                if not isinstance(error, ProviderError | ModelTimeout):
-                    raise
+                reply = await _with_whole_timeout(model, request, io)
+            except (ProviderError, ModelTimeout, ContextOverflow) as error:
+                unreported = take_fault(request, model.name, error)
                 failures[index] = _Failure(model.name, error, _again_at(error))
             else:
                 state[self] = index
                 failures.clear()
                 return reply
-        raise _verdict(list(failures.values()))
+        summary = _summary(list(failures.values()))
+        pass_up(request, summary, unreported)
+        raise summary
 
     def _order(self, request: Request) -> Sequence[int]:
         able = tuple(index for index, model in enumerate(self.models) if why_unsupported(model, request) is None)
@@ -100,14 +107,24 @@ class _Team(Provider):
         return able[start:] + able[:start]
 
 
+async def _with_whole_timeout(model: Model, request: Request, io: IO) -> Reply:
+    """Give a member a deadline of its own. Time for which its clock was stopped is added to the outer deadline too."""
+    outer, own = request.deadline, time.monotonic() + request.timeout
+    request.deadline = own
+    try:
+        return await respond(model, request, io)
+    finally:
+        request.deadline = outer + max(request.deadline - own, 0.0)
+
+
 def _again_at(error: NolaError) -> float:
     if isinstance(error, ProviderError) and error.retryable:
         return time.monotonic() + error.retry_after if error.retry_after else 0.0
     return _NEVER
 
 
-def _verdict(failures: list[_Failure]) -> NolaError:
-    """The most hopeful fault, or else the last, with all of them in its detail."""
+def _summary(failures: list[_Failure]) -> NolaError:
+    """The fault that will pass soonest, or else the last, with all of them in its detail."""
     best = min(reversed(failures), key=lambda each: (each.until, getattr(each.error, "status", None) in (401, 403)))
     if len(failures) == 1:
         return best.error

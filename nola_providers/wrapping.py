@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nola_core.config.settings import is_model
 from nola_core.errors import Misuse, NolaError
-from nola_core.models.protocol import Model, Provider, Request, why_unsupported
+from nola_core.models.prices import Pricing
+from nola_core.models.protocol import Model, Provider, Request, pricings, why_unsupported
 
 
 class Wrapper(Provider):
@@ -18,6 +21,9 @@ class Wrapper(Provider):
 
     def why_unsupported(self, request: Request) -> NolaError | None:
         return why_unsupported(self.model, request)
+
+    def pricings(self) -> Sequence[Pricing | None]:
+        return pricings(self.model)
 
 
 def identity(model: Model) -> str:

@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes that may be cut anywhere. No I/O.
+"""Reading a streamed reply, as server-sent events or as lines of JSON, from bytes that may be cut anywhere. No I/O.
 
 Only whole lines are decoded, so a character is never split. Noise is skipped, but an event that looks like a JSON
 object and is none is a fault: skipping it would drop a piece of the answer unnoticed.
@@ -11,22 +11,23 @@ from typing import Any
 
 from nola_core import jsontext
 from nola_providers.http import faults
-from nola_providers.http.faults import Fault, Header
+from nola_providers.http.faults import Header, HttpFault
 
 _NOISE = (b":", b"id:", b"retry:")
 
 
 class EventReader:
-    def __init__(self, status: int, header: Header) -> None:
-        self._status, self._header = status, header
+    def __init__(self, status: int, header: Header, json_lines: bool) -> None:
+        self._status, self._header, self._json_lines = status, header, json_lines
         self._line = bytearray()
         self._data = bytearray()
-        self._stray = bytearray()  # Lines of no field: a server that ignored `stream`, or Gemini's bare error.
+        self._stray = bytearray()  # Lines that are no SSE field: a reply that was not streamed, or Gemini's error.
         self._is_error = False
         self._after_cr = False
         self._started = False
         self._any_event = False
         self._size = 0
+        self._lines_since_event = 0
 
     def feed(self, chunk: bytes) -> Iterator[dict[str, Any]]:
         """The events that this chunk completes."""
@@ -45,10 +46,16 @@ class EventReader:
                 lines[0], self._started = lines[0].removeprefix(b"\xef\xbb\xbf"), True
         self._line += rest
         for line in lines:
+            self._lines_since_event += 1
+            if self._lines_since_event > faults.MAX_LINES_WITHOUT_EVENT:
+                raise faults.no_events()
+            if self._json_lines and line.lstrip().startswith(b"{"):
+                self._data += line
+                line = b""  # Each such line is a whole event.
             if line.startswith(b"data:"):
                 self._data += line[5:] + b"\n"
             elif not line:
-                if (event := self._dispatch()) is not None:
+                if (self._data or self._is_error) and (event := self._dispatch()) is not None:
                     yield event
             elif line.startswith(b"event:"):
                 self._is_error = line[6:].strip() == b"error"
@@ -80,8 +87,8 @@ class EventReader:
             try:
                 event = jsontext.loads(text)
             except ValueError:
-                raise Fault("sent a broken event", text, status=self._status) from None
-            self._any_event = True
+                raise HttpFault("sent a broken event", text, status=self._status) from None
+            self._any_event, self._lines_since_event = True, 0
         if is_error or (event and faults.is_error(event)):
             raise faults.reported(self._status, self._header, event or {}, text)
         return event

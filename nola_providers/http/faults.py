@@ -1,16 +1,17 @@
 """Reading what went wrong from a status, its headers and any vendor's error body.
 
-A `Fault` may quote a key, so it never leaves this package: the endpoint scrubs it into a `ProviderError`.
+An `HttpFault` may quote a key, so it never leaves this package: the endpoint redacts it, and raises a coded error.
 """
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from nola_core import jsontext
-from nola_core.errors import LimitExceeded, NolaError
+from nola_core.errors import ContextOverflow, LimitExceeded, NolaError, ProviderError, Refused
 
 Header = Callable[[str], str | None]
 """Looks up a header of the response, by its name in lower case."""
@@ -20,18 +21,74 @@ MAX_REPLY = 64 * 2**20
 MAX_STREAM = 8 * MAX_REPLY
 """Bytes in a whole stream, which wraps every few characters in an event."""
 
-# The ends of the codes that mean a spent quota, and parts of those that mean a passing fault.
+MAX_LINES_WITHOUT_EVENT = 1_000_000
+"""Blank lines, comments and other noise in a row."""
+
+# Endings of the error codes that mean a spent quota.
 _SPENT = (
     "insufficient_quota",
     "balance_exhausted",
+    "spend_limit_reached",
+    "usage_limit_reached",
+    "billing_hard_limit_reached",
     "spend_limit_exceeded",
     "usage_limit_exceeded",
-    "spend_limit_reached",
+    "exceeded_current_quota_error",
 )
-_PASSING = ("overloaded", "server_error", "api_error", "rate_limit", "timeout", "unavailable", "internal")
+# Parts of the error codes that mean a passing fault.
+_PASSING = (
+    "overloaded",
+    "server_error",
+    "api_error",
+    "rate_limit",
+    "too_many_requests",
+    "resource_exhausted",
+    "throttling",
+    "timeout",
+    "unavailable",
+    "internal",
+    "modelnotready",
+)
+_PASSING_ON_AWS = ("ThrottlingException", "ModelNotReadyException", "ModelStreamErrorException")
+_FILTERED = ("content_filter", "content_policy_violation")
+_OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error")
+# Most hosts have no code for a full context window.
+_OVERFLOW_WORDS = (
+    "maximum context length",  # OpenAI's Chat Completions, OpenRouter, vLLM, DeepSeek, Mistral
+    "exceeds the context window",  # OpenAI's Responses
+    "prompt is too long",  # Anthropic
+    "exceed context limit",  # Anthropic, counting `max_tokens`
+    "input is too long",  # Bedrock
+    "exceeds the maximum number of tokens allowed",  # Gemini
+    "maximum prompt length",  # xAI
+    "reduce the length of the messages",  # Groq
+    "exceeds the available context size",  # llama.cpp
+    "exceeds the context length",  # Ollama
+    "than the context length",  # LM Studio
+    "than the model's context length",  # SGLang
+    "exceeded model token limit",  # Moonshot
+)
 
 
-class Fault(Exception):
+class ErrorReport(NamedTuple):
+    """An error as a host reported it, for a vendor that reads its own errors."""
+
+    status: int
+    codes: tuple[str, ...]
+    """Every type, code and status name in it, in lower case."""
+    message: str
+    """With secrets redacted."""
+
+
+class RejectedCall(ProviderError):
+    """The host refused a tool call that the model wrote, as Groq does. The model can be told so, and try again."""
+
+    complaint = ""
+    generation = ""
+    """What the model wrote."""
+
+
+class HttpFault(Exception):
     """`what` is in our words and follows the server's name. `said` is in the words of the server or a library."""
 
     def __init__(
@@ -46,6 +103,38 @@ class Fault(Exception):
     ) -> None:
         self.what, self.said, self.hint = what, said, hint
         self.status, self.retryable, self.retry_after = status, retryable, retry_after
+        self.codes: tuple[str, ...] | None = None
+        """Set if the host itself reported the fault."""
+        self.generation = ""
+
+    def as_error(self, who: str, redact: Callable[[str], str]) -> NolaError:
+        said, codes = redact(self.said), self.codes or ()
+        message = f"{who} {self.what}{said and ': '}{said}"
+        if self._is_overflow():
+            hint = "send less, keep less history, or name a model with a larger window in fallback([...])"
+            return ContextOverflow(f"the request does not fit the model's context window; {message}", hint=hint)
+        if any(code in _FILTERED for code in codes):
+            return Refused(f"a content filter refused the request; {message}", hint="reword the ask or its values")
+        if "tool_use_failed" in codes:
+            rejected = RejectedCall(message, status=self.status)
+            rejected.complaint, rejected.generation = said, redact(self.generation)
+            return rejected
+        return ProviderError(
+            message, status=self.status, retryable=self.retryable, retry_after=self.retry_after, hint=self.hint
+        )
+
+    def _is_overflow(self) -> bool:
+        if self.codes is None or self.status == 429:  # A limit on tokens a minute may use the same words.
+            return False
+        said = self.said[:10_000].lower()
+        return any(code in _OVERFLOW_CODES for code in self.codes) or any(words in said for words in _OVERFLOW_WORDS)
+
+
+def no_events() -> NolaError:
+    return LimitExceeded(
+        f"the server's stream went on for over {MAX_LINES_WITHOUT_EVENT:,} lines with no event",
+        hint="check that `base_url` names a model server",
+    )
 
 
 def too_large(limit: int) -> NolaError:
@@ -55,13 +144,13 @@ def too_large(limit: int) -> NolaError:
     )
 
 
-def broken_connection(error: BaseException) -> Fault:
+def broken_connection(error: BaseException) -> HttpFault:
     said = str(error) or type(error).__name__
     if "certificate" in said.lower():
         hint = "if its certificate comes from your own authority, name that authority's PEM file in SSL_CERT_FILE"
-        return Fault("could not be trusted", said, retryable=False, hint=hint)
+        return HttpFault("could not be trusted", said, retryable=False, hint=hint)
     hint = "check that the server is running, and that `base_url` and any HTTPS_PROXY are right"
-    return Fault("could not be reached, or broke off", said, hint=hint)
+    return HttpFault("could not be reached, or broke off", said, hint=hint)
 
 
 def read_object(status: int, header: Header, body: bytes) -> dict[str, Any]:
@@ -77,7 +166,7 @@ def read_object(status: int, header: Header, body: bytes) -> dict[str, Any]:
         raise reported(status, header, data if isinstance(data, dict) else {}, text)
     if not isinstance(data, dict):
         hint = "check that `base_url` names the API itself, such as http://localhost:11434/v1"
-        raise Fault(f"answered {status} with something other than a JSON object", text, status=status, hint=hint)
+        raise HttpFault(f"answered {status} with something other than a JSON object", text, status=status, hint=hint)
     return data
 
 
@@ -85,20 +174,26 @@ def is_error(data: dict[str, Any]) -> bool:
     return bool(data.get("error")) or data.get("type") == "error" or data.get("object") == "error"
 
 
-def reported(status: int, header: Header, data: dict[str, Any], text: str) -> Fault:
+def reported(status: int, header: Header, data: dict[str, Any], text: str) -> HttpFault:
     """The fault that the server reports, by its status or inside a reply that began well."""
     if 300 <= status < 400:
         hint = "a redirect could carry your key elsewhere, so none is followed: set `base_url` to the new address"
         place = (header("location") or "").partition("?")[0]
-        return Fault(f"answered {status}, a redirect", place, status=status, retryable=False, hint=hint)
-    error = data["error"] if isinstance(data.get("error"), dict) else data
+        return HttpFault(f"answered {status}, a redirect", place, status=status, retryable=False, hint=hint)
+    error = _error_in(data)
+    metadata = next(_objects(error.get("metadata")), {})
+    upstream, upstream_text = _upstream_error(metadata.get("raw"))
     details = list(_objects(error.get("details")))
-    codes = [error.get("type"), error.get("code"), error.get("status"), *(each.get("error_code") for each in details)]
-    names = [code.lower() for code in codes if isinstance(code, str)]
+    names = _codes([error, upstream, metadata, *details], header)
     what = f"answered {status}" if status >= 400 else f"answered {status} with an error"
-    if status < 400 and isinstance(error.get("code"), int) and 400 <= error["code"] < 600:
-        status = error["code"]
-    fault = Fault(what, _message(error) or _message(data) or text, status=status, retry_after=_wait(header, details))
+    if status < 400:
+        inner = (str(error.get(key)) for key in ("code", "status", "status_code"))
+        status = next((int(code) for code in inner if re.fullmatch("[45][0-9][0-9]", code)), status)
+    if aws_type := _aws_error_type(header):
+        what += f" ({aws_type})"
+    said = ": ".join(filter(None, [_message(error) or _message(data) or text, upstream_text]))
+    fault = HttpFault(what, said, status=status, retry_after=_wait(header, details))
+    fault.codes, fault.generation = names, str(error.get("failed_generation") or "")
     quotas = [str(each.get("quotaId")) for detail in details for each in _objects(detail.get("violations"))]
     if status == 402 or any(name.endswith(_SPENT) for name in names) or any("PerDay" in quota for quota in quotas):
         fault.retryable = False
@@ -106,10 +201,35 @@ def reported(status: int, header: Header, data: dict[str, Any], text: str) -> Fa
     elif status < 400:
         fault.retryable = any(part in name for name in names for part in _PASSING)
     else:
-        by_status = status in (408, 409, 429) or status >= 500
+        by_status = status in (408, 409, 429) or status >= 500 or aws_type in _PASSING_ON_AWS
         fault.retryable = {"true": True, "false": False}.get(header("x-should-retry") or "", by_status)
         fault.hint = _hint(status, fault.retry_after)
     return fault
+
+
+def _error_in(data: dict[str, Any]) -> dict[str, Any]:
+    return data["error"] if isinstance(data.get("error"), dict) else data
+
+
+def _upstream_error(raw: object) -> tuple[dict[str, Any], str]:
+    """OpenRouter says only "Provider returned error", and puts that provider's own error in `metadata.raw`."""
+    text = raw if isinstance(raw, str) else ""
+    try:
+        error = _error_in(next(_objects(jsontext.loads(text) if text else raw), {}))
+    except ValueError:
+        error = {}
+    return error, _message(error) or text
+
+
+def _aws_error_type(header: Header) -> str:
+    """Bedrock names its error in a header, as in "ThrottlingException:http://internal.amazon.com/..."."""
+    found = re.match(r"(?:[\w.]+#)?([A-Za-z]{1,60}Exception)\b", header("x-amzn-errortype") or "")
+    return found[1] if found else ""
+
+
+def _codes(parts: list[dict[str, Any]], header: Header) -> tuple[str, ...]:
+    codes = [part.get(key) for part in parts for key in ("type", "code", "status", "error_code", "error_type")]
+    return tuple(code.lower() for code in (*codes, _aws_error_type(header)) if code and isinstance(code, str))
 
 
 def _hint(status: int, retry_after: float | None) -> str:
@@ -130,7 +250,7 @@ def _objects(value: object) -> Iterator[dict[str, Any]]:
 
 
 def _message(error: dict[str, Any]) -> str:
-    for key in ("message", "detail", "error"):
+    for key in ("message", "Message", "detail", "error"):
         if isinstance(error.get(key), str) and error[key]:
             return str(error[key])
     problems = [(each.get("loc"), each.get("msg")) for each in _objects(error.get("detail")) if "msg" in each]

@@ -12,8 +12,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qsl, quote
 
 from nola_core.redaction import HIDDEN
@@ -23,7 +22,7 @@ from nola_providers.wrapping import misuse
 _SCHEME = r"(?i)^(bearer|basic|token) +"
 _NAMES_A_KEY = r"(?i)key|auth|token|secret|passw|cookie|^code$|^sig"
 _PIECE = 12
-"""So many characters of a secret in a row are no chance."""
+"""A run of this many characters from a secret is redacted, even if the rest is cut off."""
 
 
 class Unset(enum.Enum):
@@ -43,10 +42,10 @@ class Host(NamedTuple):
     base_url_env: str
     auth_header: str
     auth_prefix: str = ""
-    headers: Mapping[str, str] = MappingProxyType({})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Host, (*self[:-1], dict(self.headers))
+    headers: Mapping[str, str] = {}
+    bearer_tokens: bool = False
+    """What an `api_key` function returns goes in `Authorization: Bearer`, whatever `auth_header` is."""
+    needs_key: bool = True
 
 
 def same_origin(address: Address, url: str) -> bool:
@@ -98,12 +97,12 @@ def _checked(key: object, source: str) -> str:
     return key
 
 
-def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+def checked_headers(headers: Mapping[str, str], source: str) -> dict[str, str]:
     """The user's headers, stripped, under names in lower case."""
     checked = {}
     for name, value in headers.items():
         if not isinstance(name, str) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-            raise misuse("`headers` has a name that HTTP does not allow", 'write headers={"X-Name": "value"}')
+            raise misuse(f"{source} has a header name that HTTP does not allow", 'write headers={"X-Name": "value"}')
         if not isinstance(value, str) or not (value.strip().isascii() and value.strip().isprintable()):
             raise misuse(f"the header {name} cannot be sent", "give it a str of printable ASCII, on one line")
         checked[name.lower()] = value.strip()

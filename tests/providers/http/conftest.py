@@ -4,12 +4,11 @@ import pytest
 
 from nola_core import configure
 from nola_providers import mock_provider
-from tests.support.chat import Awaited, Blocking, Threaded
+from tests.support.chat import Awaited, Blocking
 
 WAYS = {
     "httpx-blocking": Blocking(),
     "httpx-awaited": Awaited(),
-    "pyqwest-blocking": Threaded(),  # The main thread never blocks in pyqwest.
     "pyqwest-awaited": Awaited(),
 }
 
@@ -31,7 +30,7 @@ def library(request, monkeypatch):
 
 @pytest.fixture(params=WAYS)
 def sender(request, monkeypatch):
-    """Each library, blocking and awaited."""
+    """Each sender."""
     name = request.param.partition("-")[0]
     pytest.importorskip(name)
     monkeypatch.setenv("NOLA_HTTP", name)

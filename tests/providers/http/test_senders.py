@@ -276,21 +276,3 @@ except KeyboardInterrupt:
     slow = b"HTTP/1.1 200 OK\r\nX-Slow: "
     with serve(lambda request: Raw(drip(slow, b"a")) if b"<hang>" in request.body else echo(request)) as server:
         assert program(source, server.url).split() == ["200", "stopped"]
-
-
-def test_an_unknown_library(monkeypatch):
-    monkeypatch.setenv("NOLA_HTTP", "curl")
-    with serve(echo) as server:
-        assert "httpx or pyqwest" in Blocking().error(question(once(server.url))).hint
-
-
-def test_unless_it_is_named_pyqwest_takes_only_awaited_calls_that_overlap():
-    source = """
-async def main():
-    assert "<alone>" in await asking("<alone>") and "pyqwest" not in sys.modules
-    first, second = await asyncio.gather(asking("<first>"), asking("<second>"))
-    assert "<first>" in first and "<second>" in second and "pyqwest" in sys.modules
-asyncio.run(main())
-"""
-    with serve(echo) as server:
-        program(source, server.url)

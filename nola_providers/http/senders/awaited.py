@@ -1,4 +1,4 @@
-"""The default sender under `await`: httpcore again, on asyncio's own sockets, which cost less than anyio's."""
+"""The awaited sender: httpcore on asyncio's own sockets, which cost less than anyio's."""
 
 from __future__ import annotations
 
@@ -12,31 +12,33 @@ from typing import Any, cast
 
 import httpcore
 
+from nola_core.models.protocol import Request
 from nola_providers.http.address import Route
-from nola_providers.http.senders import CONNECT_TIMEOUT, failure, time_left
-from nola_providers.http.senders.looping import LoopCall
-from nola_providers.http.senders.standard import (
+from nola_providers.http.senders import CONNECT_TIMEOUT, Outgoing, failure, time_left
+from nola_providers.http.senders.connections import (
     FAILURES,
-    Idle,
-    find_header,
+    NO_REQUEST,
+    IdleConnections,
+    ResponseHeaders,
     make_request,
     pool_options,
-    refuse_if_unasked,
+    refuse_leftover_response,
 )
+from nola_providers.http.senders.loops import LoopExchange
 
 _READ_AHEAD = 2**18
 
 
-class _Link(httpcore.AsyncNetworkBackend):
+class _Connection(httpcore.AsyncNetworkBackend):
     """One connection, whose every wait ends at the deadline of the request that has borrowed it."""
 
     def __init__(self, route: Route, origin: httpcore.Origin) -> None:
-        self.deadline = 0.0
+        self.request: Request = NO_REQUEST
         self.core = httpcore.AsyncConnectionPool(network_backend=self, **pool_options(route)).create_connection(origin)
         self._stream: _Stream | None = None
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.AsyncNetworkStream:
-        async with asyncio.timeout(min(time_left(self.deadline), CONNECT_TIMEOUT)):
+        async with asyncio.timeout(min(time_left(self.request), CONNECT_TIMEOUT)):
             self._stream = stream = _Stream(self)
             await stream.loop.create_connection(lambda: stream, host, port)
         return stream
@@ -49,9 +51,9 @@ class _Link(httpcore.AsyncNetworkBackend):
 class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
     """Bytes between asyncio, which pushes them, and httpcore, which pulls them."""
 
-    def __init__(self, link: _Link) -> None:
+    def __init__(self, connection: _Connection) -> None:
         self.loop = asyncio.get_running_loop()
-        self._link = link
+        self._connection = connection
         self._transport: asyncio.Transport
         self._socket: Any = None
         self._unsent = self._unread = b""
@@ -84,7 +86,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
         if self._unsent and not self._closed:
             self._transport.write(self._unsent)
         self._unsent = b""
-        left = time_left(self._link.deadline)
+        left = time_left(self._connection.request)
         while not self._unread and not self._closed:
             self._waiter = self.loop.create_future()
             timer = self.loop.call_later(left, self._wake)
@@ -92,7 +94,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
                 await self._waiter
             finally:
                 timer.cancel()
-            left = time_left(self._link.deadline)
+            left = time_left(self._connection.request)
         if not self._unread and self._error:
             raise self._error
         data, self._unread = self._unread[:max_bytes], self._unread[max_bytes:]
@@ -103,7 +105,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
     async def start_tls(
         self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
     ) -> httpcore.AsyncNetworkStream:
-        async with asyncio.timeout(time_left(self._link.deadline)):
+        async with asyncio.timeout(time_left(self._connection.request)):
             secure = await self.loop.start_tls(self._transport, self, ssl_context, server_hostname=server_hostname)
         self._transport = cast(asyncio.Transport, secure)
         return self
@@ -134,45 +136,42 @@ def _is_readable(descriptor: int) -> bool:
     return bool(poll.poll(0))
 
 
-class AwaitedCall(LoopCall):
-    def __init__(self, route: Route, target: str, headers: dict[str, str], body: bytes, deadline: float) -> None:
-        super().__init__(deadline)
-        self._route, self._request = route, make_request(route, target, headers, body)
-        self._link: _Link | None = None
+class AwaitedExchange(LoopExchange, ResponseHeaders):
+    def __init__(self, route: Route, outgoing: Outgoing, request: Request) -> None:
+        super().__init__(request)
+        self._route, self._outgoing = route, make_request(outgoing)
+        self._connection: _Connection | None = None
         self._ended = False
 
     async def start(self) -> int:
-        state = await self.begin()
+        state = await self.take_slot()
         if state.idle is None:
-            state.idle = Idle()
+            state.idle = IdleConnections()
             state.on_end = state.idle.drop
-        self._idle: Idle[_Link] = state.idle
-        self._link = self._idle.take(self._route) or _Link(self._route, self._request.url.origin)
-        self._link.deadline = self.deadline
+        self._idle: IdleConnections[_Connection] = state.idle
+        self._connection = self._idle.take(self._route) or _Connection(self._route, self._outgoing.url.origin)
+        self._connection.request = self.request
         try:
-            self._response = await self._link.core.handle_async_request(self._request)
-            refuse_if_unasked(self._response)
+            self._response = await self._connection.core.handle_async_request(self._outgoing)
+            refuse_leftover_response(self._response)
         except FAILURES as error:
-            raise failure(error, self.deadline) from None
+            raise failure(error, self.request) from None
         self._chunks: AsyncIterator[bytes] = self._response.aiter_stream()
         return self._response.status
-
-    def header(self, name: str) -> str | None:
-        return find_header(self._response, name)
 
     async def read(self) -> bytes:
         try:
             chunk = await anext(self._chunks, b"")
         except FAILURES as error:
-            raise failure(error, self.deadline) from None
+            raise failure(error, self.request) from None
         if not chunk:
             await self._response.aclose()
             self._ended = True
         return chunk
 
     async def close(self) -> None:
-        self.finish()
-        if self._link and self._ended:
-            self._idle.give(self._route, self._link)
-        elif self._link:
-            self._link.drop()
+        self.release_slot()
+        if self._connection and self._ended:
+            self._idle.give(self._route, self._connection)
+        elif self._connection:
+            self._connection.drop()

@@ -1,4 +1,4 @@
-"""What awaited calls share, whichever library sends them: one deadline, and a cap on open connections."""
+"""What awaited requests share, whichever library sends them: one deadline, and a cap on open connections."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 from nola_core.concurrency import threads
+from nola_core.models.protocol import Request
 from nola_providers.http.senders import time_left
 
 T = TypeVar("T")
@@ -19,7 +20,6 @@ class LoopState:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.slots = asyncio.Semaphore(_connection_cap(loop))
-        self.in_flight = 0
         self.idle: Any = None
         self.on_end: Callable[[], None] | None = None
         self.watcher = self._watch()
@@ -40,11 +40,6 @@ _states: dict[asyncio.AbstractEventLoop, LoopState] = {}
 _inherited: list[LoopState] = []
 
 
-def calls_in_flight() -> int:
-    state = _states.get(asyncio.get_running_loop())
-    return state.in_flight if state else 0
-
-
 def _connection_cap(loop: asyncio.AbstractEventLoop) -> int:
     """Past half of the files that the process may open, a request waits for a connection rather than fail."""
     if sys.platform == "win32":
@@ -55,23 +50,23 @@ def _connection_cap(loop: asyncio.AbstractEventLoop) -> int:
     return 4096 if files < 0 else min(max(files // 2, 1), 4096)
 
 
-def _disown() -> None:
+def _forget_parents_loops() -> None:
     """A child shares its parent's selector, so it must neither use nor close what is registered there."""
     _inherited.extend(_states.values())
     _states.clear()
 
 
-threads.after_fork(_disown)
+threads.after_fork(_forget_parents_loops)
 
 
-class LoopCall:
-    """The base of awaited calls. The deadline cancels only its own waits, never the code that runs between them."""
+class LoopExchange:
+    """The base of awaited exchanges. The deadline cancels only their own waits, never the code between them."""
 
-    def __init__(self, deadline: float) -> None:
-        self.deadline = deadline
+    def __init__(self, request: Request) -> None:
+        self.request = request
         self._state: LoopState | None = None
 
-    async def begin(self) -> LoopState:
+    async def take_slot(self) -> LoopState:
         loop = asyncio.get_running_loop()
         if (state := _states.get(loop)) is None:
             for other in list(_states.values()):
@@ -81,14 +76,12 @@ class LoopCall:
             await anext(state.watcher)
         await (self.in_time(state.slots.acquire) if state.slots.locked() else state.slots.acquire())
         self._state = state
-        state.in_flight += 1
         return state
 
     async def in_time(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
-        async with asyncio.timeout(time_left(self.deadline)):
+        async with asyncio.timeout(time_left(self.request)):
             return await function(*args)
 
-    def finish(self) -> None:
+    def release_slot(self) -> None:
         if self._state:
-            self._state.in_flight -= 1
             self._state.slots.release()
