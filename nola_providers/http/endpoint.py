@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +16,7 @@ from nola_core.concurrency.io import IO
 from nola_core.config.settings import is_offline
 from nola_core.errors import NolaError, ProviderError
 from nola_core.models.protocol import Request, call_in_time
-from nola_core.redaction import keys_in_use
+from nola_core.redaction import keys_in_use, scrub, use_keys
 from nola_providers.http import keys
 from nola_providers.http.address import Address, parse
 from nola_providers.http.bodies import OnEvent, read_reply
@@ -33,8 +32,6 @@ KeyFunction = Callable[[], str | Awaitable[str]]
 
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "nola-python"}
 _EXCERPT = 600
-_secrets: ContextVar[tuple[str, ...]] = ContextVar("nola_request_secrets", default=())
-"""What no error may quote from the last request of this thread or task: its keys, and other values such as headers."""
 
 
 class Endpoint:
@@ -85,7 +82,7 @@ class Endpoint:
 
     def scrub(self, text: str) -> str:
         """What a server said of the last request, made fit for an error: free of secrets, on one line, and short."""
-        text = " ".join(keys.scrub(text[: 20 * _EXCERPT], _secrets.get()).split())
+        text = " ".join(scrub(text[: 20 * _EXCERPT], keys.secrets_in_use.get()).split())
         return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "..."
 
     def refuse_echo(self, text: str, sent: bytes) -> None:
@@ -114,8 +111,8 @@ class Endpoint:
             _refuse_if_offline(self._location[1])  # Before the key, which an offline machine is right not to have.
         resolved = self._resolved
         headers = resolved.headers
-        keys_in_use.set(resolved.keys)
-        _secrets.set(resolved.secrets)
+        use_keys(resolved.keys)
+        keys.secrets_in_use.set(resolved.secrets)
         if callable(self._api_key):
             headers = await self._with_token(self._api_key, request, io)
         content = body if isinstance(body, bytes) else jsontext.dumps(body).encode("utf-8")
@@ -174,7 +171,7 @@ class Endpoint:
 
     async def _with_token(self, get_token: KeyFunction, request: Request, io: IO) -> dict[str, str]:
         token = self._find_key(await call_in_time(lambda _: get_token(), request, io))
-        _hide((token,), (token,))
+        keys.hide_too((token,), (token,))
         host = self.host
         name, prefix = ("authorization", "Bearer ") if host.bearer_tokens else (host.auth_header, host.auth_prefix)
         return self._resolved.headers | {name.lower(): prefix + token}
@@ -187,7 +184,7 @@ class Endpoint:
         address = outgoing.server._replace(query=outgoing.target.partition("?")[2])
         values = [value for name, value in added.items() if not name.endswith(("host", "date", "content-type"))]
         query = keys.secrets_in(address) if outgoing.target not in self._resolved.targets.values() else []
-        _hide(keys.keys_among(added, address), (*values, *query))
+        keys.hide_too(keys.keys_among(added, address), (*values, *query))
 
     def _as_error(self, fault: HttpFault) -> NolaError:
         if self._explain and fault.status and fault.codes is not None:
@@ -235,12 +232,6 @@ class ResolvedEndpoint:
 
     def target(self, path: str) -> str:
         return self.targets.get(path) or self.targets.setdefault(path, self.address.target(path))
-
-
-def _hide(new_keys: tuple[str, ...], new_secrets: tuple[str, ...]) -> None:
-    """Add credentials that were made for the current request to those that are redacted."""
-    keys_in_use.set((*keys_in_use.get(), *new_keys))
-    _secrets.set((*_secrets.get(), *new_secrets))
 
 
 def _refuse_if_offline(address: Address) -> None:

@@ -73,6 +73,10 @@ class EventReader:
     def plain_reply(self) -> dict[str, Any] | None:
         """After `flush`: the reply, if the server sent one JSON object and no events."""
         stray = bytes(self._stray).strip()
+        if stray and self._json_lines:
+            raise HttpFault(
+                "sent a line that is not a JSON object", stray.decode("utf-8", "replace"), status=self._status
+            )
         if stray.startswith(b"{") or (stray and not self._any_event):
             reply = faults.read_object(self._status, self._header, stray)
             return None if self._any_event else reply

@@ -185,6 +185,8 @@ def reported(status: int, header: Header, data: dict[str, Any], text: str) -> Ht
     upstream, upstream_text = _upstream_error(metadata.get("raw"))
     details = list(_objects(error.get("details")))
     names = _codes([error, upstream, metadata, *details], header)
+    if "flagged_input" in metadata:  # OpenRouter's moderation has no code of its own.
+        names += ("content_filter",)
     what = f"answered {status}" if status >= 400 else f"answered {status} with an error"
     if status < 400:
         inner = (str(error.get(key)) for key in ("code", "status", "status_code"))

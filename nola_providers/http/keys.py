@@ -1,4 +1,4 @@
-"""Which key goes to which host, and how it is kept out of everything else.
+"""Which key goes to which host, and which parts of a request are secret.
 
 - A key that the user passes, or names with `api_key_env`, goes where the user points it. An empty one is an error.
 - A vendor's key from the environment goes only to the vendor's own host, or to the one its `*_BASE_URL` names.
@@ -8,21 +8,23 @@
 from __future__ import annotations
 
 import enum
-import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import NamedTuple
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl
 
-from nola_core.redaction import HIDDEN
+from nola_core.config.discovery import from_dotenv
+from nola_core.redaction import keys_in_use, register_keys
 from nola_providers.http.address import Address, parse
 from nola_providers.wrapping import misuse
 
 _SCHEME = r"(?i)^(bearer|basic|token) +"
 _NAMES_A_KEY = r"(?i)key|auth|token|secret|passw|cookie|^code$|^sig"
-_PIECE = 12
-"""A run of this many characters from a secret is redacted, even if the rest is cut off."""
+
+secrets_in_use: ContextVar[tuple[str, ...]] = ContextVar("nola_secrets_in_use", default=())
+"""What no error or log may quote from the last request of this thread or task: its keys, and its other headers."""
 
 
 class Unset(enum.Enum):
@@ -56,20 +58,20 @@ def same_origin(address: Address, url: str) -> bool:
 def find_key(host: Host, address: Address, passed: object, variable: str | None, url_passed: bool) -> str:
     """The key for this address, or "" if none may go there."""
     own = same_origin(address, host.base_url)
-    named = not own and same_origin(address, _read(host.base_url_env))
-    doubtful = named and _from_dotenv(host.base_url_env)
+    from_variable = not own and same_origin(address, _read(host.base_url_env))
+    untrusted = from_variable and from_dotenv(host.base_url_env)
     if passed is UNSET and variable is None:
-        for name in host.key_envs if own or named else ():
-            if _read(name) and (not doubtful or _from_dotenv(name)):
+        for name in host.key_envs if own or from_variable else ():
+            if _read(name) and (not untrusted or from_dotenv(name)):
                 return _checked(_read(name), name)
         return ""
     if passed is UNSET:
         key = _checked(_read(variable or ""), "the variable that `api_key_env` names")
     else:
         key = _checked(passed, "`api_key`")
-    if doubtful and not url_passed:
+    if untrusted and not url_passed:
         for name in (*host.key_envs, variable or ""):
-            if _read(name) == key and not _from_dotenv(name):
+            if _read(name) == key and not from_dotenv(name):
                 raise misuse(
                     f"{host.base_url_env} comes from a .env file, so it is not sent the {name} of your environment",
                     f"if you trust {address.origin}, pass it as base_url=, or set both variables in the same place",
@@ -79,12 +81,6 @@ def find_key(host: Host, address: Address, passed: object, variable: str | None,
 
 def _read(name: str) -> str:
     return os.environ.get(name, "").strip() if name else ""
-
-
-def _from_dotenv(name: str) -> bool:
-    from nola_core.config.discovery import from_dotenv
-
-    return from_dotenv(name)
 
 
 def _checked(key: object, source: str) -> str:
@@ -126,29 +122,15 @@ def keys_among(headers: Mapping[str, str], address: Address) -> tuple[str, ...]:
     return (*found, address.login[1] or address.login[0]) if address.login else tuple(found)
 
 
+def hide_too(keys: tuple[str, ...], secrets: tuple[str, ...]) -> None:
+    """Add credentials that were made for the current request to those that are redacted."""
+    keys_in_use.set((*keys_in_use.get(), *keys))
+    secrets_in_use.set((*secrets_in_use.get(), *secrets))
+    # A signature such as SigV4's has spaces and serves once. Kept for the whole process, it would crowd out the keys.
+    register_keys(key for key in keys if " " not in key)
+
+
 def basic(login: tuple[str, str]) -> str:
     import base64
 
     return "Basic " + base64.b64encode(":".join(login).encode("utf-8")).decode("ascii")
-
-
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    """Hide each secret, however a server may have quoted it. A short one is hidden only where it stands alone.
-
-    There is no end to the ways of escaping and cutting, so a word that holds a long piece of one is hidden too.
-    """
-    forms: set[str] = set()
-    for secret in secrets:
-        for part in (secret, re.sub(_SCHEME, "", secret)):
-            escaped = json.dumps(part)[1:-1]
-            forms |= {part, escaped, escaped.replace("/", "\\/"), quote(part), quote(part, safe="")}
-    patterns = [
-        re.escape(form) if len(form) >= 8 else rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
-        for form in sorted(filter(None, forms), key=len, reverse=True)
-    ]
-    text = re.sub("|".join(patterns), HIDDEN, text) if patterns else text
-    pieces = {form[start : start + _PIECE].lower() for form in forms for start in range(len(form) - _PIECE + 1)}
-    pieces = set(filter(text.lower().__contains__, pieces))
-    return re.sub(
-        r"""[^\s"'<>]+""", lambda word: HIDDEN if any(map(word[0].lower().__contains__, pieces)) else word[0], text
-    )

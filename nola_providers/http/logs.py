@@ -2,10 +2,13 @@
 
 import logging
 
-from nola_core.redaction import keys_in_use
-from nola_providers.http.keys import scrub
+from nola_core.redaction import scrub
+from nola_providers.http.keys import secrets_in_use
 
-_LOGGERS = ("httpcore.http11", "httpcore.http2", "httpcore.proxy", "httpcore.socks", "pyqwest", "pyqwest.access")
+_LOGGERS = (
+    *(f"{library}.{part}" for library in ("httpcore", "httpcore2") for part in ("http11", "http2", "proxy", "socks")),
+    *("pyqwest", "pyqwest.access"),
+)
 
 
 def hide_keys_in_logs() -> None:
@@ -14,6 +17,6 @@ def hide_keys_in_logs() -> None:
 
 
 def _hide(record: logging.LogRecord) -> bool:
-    if keys := keys_in_use.get():
-        record.msg, record.args = scrub(record.getMessage(), keys), ()
+    if secrets := secrets_in_use.get():
+        record.msg, record.args = scrub(record.getMessage(), secrets), ()
     return True

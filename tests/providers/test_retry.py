@@ -1,10 +1,15 @@
+import contextlib
 import pickle
 import time
 
 import pytest
 
 from nola_core import NolaError, ProviderError
+from nola_core.models.prices import Price, Usage
+from nola_core.models.protocol import Attempt, Fault, Provider, Request
+from nola_core.values.messages import UserMessage
 from nola_providers import constant, exponential, fallback, mock_provider, openai, rate_limit, with_retry
+from nola_providers.retry import report_discarded
 from tests.support.chat import END, Blocking, echo, either_way, piece, question, said
 from tests.support.server import Response, serve
 
@@ -100,3 +105,55 @@ def test_wrappers_pickle_after_use():
 def test_misuse(make):
     with pytest.raises(NolaError, match="NOLA3003"):
         make()
+
+
+def failing(name, times=9):
+    model = mock_provider([ProviderError("down", retryable=True)] * times + ["ok"])
+    model.name = name
+    return model
+
+
+class Discarding(Provider):
+    """Is billed for each reply, and cannot use it."""
+
+    name = "billed"
+
+    async def respond(self, request, io):
+        error = ProviderError("cut", retryable=True)
+        report_discarded(request, Fault(self.name, error, Usage(10, 5)))
+        raise error
+
+
+def twice(model):
+    return with_retry(model, constant(attempts=2, delay=0))
+
+
+@pytest.mark.parametrize(
+    ("make", "reported"),
+    [
+        (lambda: twice(failing("a", 1)), "a"),
+        (lambda: twice(failing("a")), "a"),
+        (lambda: twice(twice(failing("a"))), "a a a"),
+        (lambda: fallback([twice(failing("a")), failing("b", 0)]), "a a"),
+        (lambda: twice(fallback([failing("a"), failing("b", 1)])), "a b a"),
+        (lambda: fallback([fallback([failing("a"), failing("b")]), failing("c")]), "a b"),
+        (lambda: twice(Discarding()), "billed billed"),
+        (lambda: twice(fallback([Discarding(), failing("b", 1)])), "billed b billed"),
+        (lambda: twice(fallback([failing("a", 1), Discarding()])), "a billed"),
+    ],
+)
+def test_each_fault_is_reported_once_under_its_models_name(make, reported):
+    faults = []
+    with contextlib.suppress(ProviderError):
+        make().complete(Request((UserMessage(("hello",)),), attempt=Attempt(report_fault=faults.append)))
+    assert [fault.model for fault in faults] == reported.split()
+    assert all(fault.usage.input_tokens == (10 if fault.model == "billed" else 0) for fault in faults)
+
+
+def test_wrappers_and_teams_know_the_prices_of_their_models():
+    class Priced(Provider):
+        def pricings(self):
+            return [price]
+
+    price = Price(input=1, output=2)
+    assert twice(fallback([rate_limit(Priced(), 60), Discarding()])).pricings() == [price, None]

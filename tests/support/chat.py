@@ -1,9 +1,7 @@
 """The least of Chat Completions that tests of the way to a vendor need, and each way of running an ask."""
 
 import asyncio
-import contextvars
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,20 +50,6 @@ class Blocking:
         with pytest.raises(NolaError) as caught:
             self.events(intent) if streamed else self.run(intent)
         return caught.value
-
-
-class Threaded(Blocking):
-    """Blocking, off the main thread."""
-
-    def run(self, intent):
-        return self._aside(super().run, intent)
-
-    def events(self, intent, stop_after=None):
-        return self._aside(super().events, intent, stop_after)
-
-    def _aside(self, *work):
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(contextvars.copy_context().run, *work).result()
 
 
 class Awaited(Blocking):

@@ -106,3 +106,14 @@ async def main(): return await ask("hello")
 print({"asyncio.run(main())" if isinstance(way, Awaited) else "ask('hello').run()"})
 """
     assert subprocess.check_output([sys.executable, "-c", source], encoding="utf-8") == "hi\n"
+
+
+@pytest.mark.parametrize("kind", ["HTTPTransport", "AsyncHTTPTransport"])
+def test_a_transport_and_an_auth_of_httpx2(way, kind):
+    httpx2 = pytest.importorskip("httpx2")
+    transport = getattr(httpx2, kind)(verify=False, limits=httpx2.Limits(max_keepalive_connections=0))
+    with serve(echo) as server:
+        model = openai("m", base_url=server.url, transport=transport, auth=httpx2.BasicAuth("ann", "pw"))
+        assert "hello" in way.text(question(model))
+    assert server.requests[0].headers["Authorization"] == "Basic YW5uOnB3"
+    assert "could not be reached" in way.error(question(through(transport, server.url))).message
