@@ -15,7 +15,7 @@ from nola_core.concurrency.io import IO
 from nola_core.config.discovery import relative_to_config
 from nola_core.models.fingerprint import Data
 from nola_core.models.protocol import Model, Outcome, Provider, Reply, Request, respond
-from nola_core.runs import run_id
+from nola_core.runs import run_id, share_run
 from nola_core.values.messages import AssistantMessage, Message
 from nola_providers.ledger.entries import request_after, response_of
 from nola_providers.ledger.picking import Trail
@@ -48,6 +48,7 @@ class Recorder(Wrapper):
         self.asked = identity(model)
         self._prepared = False
         LEDGERS.add(self.path)
+        share_run()
 
     async def respond(self, request: Request, io: IO) -> Reply:
         return await self._ask_live(self._take(request), request, io)
