@@ -64,6 +64,7 @@ OTHERS = ["openai", "instructor", "pydantic-ai"]
 MEASURES = {
     "blocking": ("Blocking ask, CPU µs", 15, 0.1),
     "tool_loop": ("3-turn tool loop, CPU µs", 15, 0.1),
+    "streamed": ("Streamed typed answer, CPU µs", 15, 0.1),
     "awaited": ("Awaited ask, CPU µs", 15, 0.1),
     "start": ("Start to first answer, ms", 9, 0),
     "bytes": ("Request bytes", 1, 0),

@@ -1,6 +1,7 @@
 """A fake Chat Completions server that does as little as it can. Each line on its input gets a line of its counts.
 
 /ask/ answers at once and /slow/ after 50 ms. /tools/ calls `find_part` until two of its results have come back.
+/stream/ sends the answer as some sixty events.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import sys
 from task import ANSWER, IN_STOCK, MODEL
 
 LATENCY = 0.05
+USAGE = {"prompt_tokens": 200, "completion_tokens": 60, "total_tokens": 260}
 seen = {"requests": 0, "body": b""}
 
 
@@ -19,12 +21,24 @@ def reply(data, tool=None):
         call = {"id": "call_1", "type": "function", "function": {"name": tool, "arguments": message["content"]}}
         message |= {"content": None, "tool_calls": [call]}
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if tool else "stop"}
-    usage = {"prompt_tokens": 200, "completion_tokens": 60, "total_tokens": 260}
-    whole = {"id": "c", "object": "chat.completion", "created": 1, "model": MODEL, "choices": [choice], "usage": usage}
+    whole = {"id": "c", "object": "chat.completion", "created": 1, "model": MODEL, "choices": [choice], "usage": USAGE}
     body = json.dumps(whole).encode()
     return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
 
 
+def stream(data):
+    """The answer in pieces of about a token, each an event in a chunk of its own, as a vendor sends them."""
+    text = json.dumps(data)
+    deltas = [{"role": "assistant", "content": ""}, *({"content": text[at : at + 4]} for at in range(0, len(text), 4))]
+    choices = [{"index": 0, "delta": delta, "finish_reason": None if delta else "stop"} for delta in (*deltas, {})]
+    head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": MODEL}
+    events = [*({**head, "choices": [choice]} for choice in choices), {**head, "choices": [], "usage": USAGE}]
+    chunks = [f"data: {event}\n\n".encode() for event in (*map(json.dumps, events), "[DONE]")]
+    body = b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in (*chunks, b""))
+    return b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n" + body
+
+
+STREAM = stream(ANSWER)
 STEP = {"tool": "find_part", "name": "chain"}
 # By the first mark that a request holds: the two steps before the answer, and the answer.
 REPLIES = {
@@ -52,6 +66,8 @@ class Connection(asyncio.Protocol):
         step, answer = next(replies for mark, replies in REPLIES.items() if mark in body)
         if head.startswith(b"POST /slow/"):
             asyncio.get_running_loop().call_later(LATENCY, self.write, answer)
+        elif head.startswith(b"POST /stream/"):
+            self.write(STREAM)
         else:
             self.write(step if head.startswith(b"POST /tools/") and body.count(IN_STOCK.encode()) < 2 else answer)
 

@@ -17,6 +17,17 @@ def awaited(case):
     return lambda: async_client.b.Extract(MESSAGE)
 
 
+def streamed():
+    os.environ["FAKE_URL"] = url("stream")
+
+    def run():
+        stream = sync_client.b.stream.Extract(MESSAGE)
+        partials = list(stream)
+        return stream.get_final_response(), len(partials)
+
+    return run
+
+
 def tool_loop():
     os.environ["FAKE_URL"] = url("tools")
 

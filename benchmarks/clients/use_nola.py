@@ -21,6 +21,17 @@ def awaited(case):
     return lambda: ask(WORDS, {"message": MESSAGE}, returns=Order)
 
 
+def streamed():
+    connect("stream")
+
+    def run():
+        stream = ask(WORDS, {"message": MESSAGE}, returns=Order).stream()
+        partials = [event.value for event in stream if event.kind == "partial"]
+        return stream.result, len(partials)
+
+    return run
+
+
 def tool_loop():
     connect("tools")
     return lambda: ask(WORDS, {"message": MESSAGE}, [find_part], returns=Order).run()

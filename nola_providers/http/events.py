@@ -93,6 +93,8 @@ class EventReader:
             except ValueError:
                 raise HttpFault("sent a broken event", text, status=self._status) from None
             self._any_event, self._lines_since_event = True, 0
+        elif text == "[DONE]":
+            event = {"type": text}  # Chat Completions' end marker.
         if is_error or (event and faults.is_error(event)):
             raise faults.reported(self._status, self._header, event or {}, text)
         return event
