@@ -28,6 +28,7 @@ MARGIN = 4096
 """How far to read past a length limit, so that a key which straddles the limit is still recognised."""
 
 _SHORTEST_KEY = 8
+_LONGEST_NAME = 80
 _KEYS_KEPT = 64
 _TELLING_RUN = 12  # This many characters of a secret in a row do not occur by chance.
 
@@ -52,6 +53,8 @@ def register_keys(keys: Iterable[str]) -> None:
     for key in keys:
         if key in _last_used or not _is_ordinary(key):
             _last_used[key] = now
+            if '"' in key or "\\" in key:
+                _last_used[json.dumps(key)[1:-1]] = now
     if len(_last_used) > _KEYS_KEPT:
         used = _last_used.copy()
         for key in sorted(used, key=used.__getitem__)[:-_KEYS_KEPT]:
@@ -64,26 +67,37 @@ def use_keys(keys: tuple[str, ...]) -> None:
     register_keys(keys)
 
 
-def is_secret_field(name: str, value: object, send_secrets: Collection[str] = ()) -> bool:
+def is_secret_field(name: str, value: object, send_secrets: Collection[str] = (), is_attribute: bool = False) -> bool:
     """Whether a field, a dict entry or a parameter holds a secret, judging by its name.
 
     A whole name such as `password` is enough, unless the value is None, a bool or empty. A longer name such as
     `db_password` counts only if its value also looks like a key, since `forgot_password` may well hold prose.
+    An object's attribute, unlike a dict's key, is also secret if its name starts with an underscore.
     """
-    if not (name := secret_name(name)) or value is None or isinstance(value, bool):
+    if value is None or isinstance(value, bool) or (isinstance(value, str) and not value):
         return False
-    if name in _SECRET_FIELDS:
-        secret = not (isinstance(value, str) and not value)
-    elif name == "authorization":
-        secret = isinstance(value, str) and re.match(_SCHEME, value) is not None
-    else:
-        secret = isinstance(value, str) and " " not in value and not _is_ordinary(value)
-    return secret and not any(_folded(listed) == name for listed in send_secrets)
+    folded = secret_name(name)
+    if folded in _SECRET_FIELDS or (is_attribute and name.startswith("_")):
+        return not is_exempt(name, send_secrets)
+    if not folded or not isinstance(value, str) or is_exempt(name, send_secrets):
+        return False
+    if folded == "authorization":
+        return re.match(_SCHEME, value) is not None
+    return " " not in value and not _is_ordinary(value)
+
+
+def is_exempt(name: str, send_secrets: Collection[str]) -> bool:
+    """Whether `send_secrets` lists this field, in any spelling."""
+    return bool(send_secrets) and _folded(name) in map(_folded, send_secrets)
+
+
+def secret_name(name: str) -> str:
+    """The name in the form that is compared, or "" if it is not that of a secret, whatever the value."""
+    return _secret_name(name) if len(name) <= _LONGEST_NAME else ""
 
 
 @functools.lru_cache(4096)
-def secret_name(name: str) -> str:
-    """The name in the form that is compared, or "" if no value could make it a secret field."""
+def _secret_name(name: str) -> str:
     name = _folded(name)
     return name if name.endswith(_SECRET_FIELDS) or name == "authorization" else ""
 
