@@ -1,7 +1,7 @@
 """A value in the JSON form that pydantic gives it, so that a model's own serializers and exclusions hold.
 
-That form loses things: a named tuple's names, an enum member's name, the fact that a list was a set. So the dump is read
-beside the value, and wherever no serializer of the user's changed a part, the original object is put back.
+That form loses things: a named tuple's names, an enum member's name, the fact that a list was a set. So the dump is
+read beside the value, and wherever no serializer of the user's changed a part, the original object is put back.
 """
 
 import dataclasses
@@ -123,7 +123,7 @@ def _restore(value: Any, dumped: Any) -> Any:
     if type(dumped) is list and isinstance(value, _COLLECTIONS) and len(value) == len(dumped):
         items = list(map(_restore, value, dumped))
         if hasattr(value, "_fields"):
-            return dict(zip(value._fields, items, strict=True))
+            return tuple.__new__(kind, items)
         return Unordered(items) if isinstance(value, Set) else items
     return dumped
 

@@ -35,9 +35,9 @@ class Attributes(dict[str, Any]):
 def as_builtin(value: Any) -> Any:
     """The value one step closer to JSON, or the very same object if it is of no kind that is known here."""
     kind = type(value)
-    if convert := _BY_PACKAGE.get(kind.__module__.partition(".")[0]):
-        if (converted := convert(value)) is not value:
-            return converted
+    convert = _BY_PACKAGE.get(kind.__module__.partition(".")[0])
+    if convert and (converted := convert(value)) is not value:
+        return converted
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return _row(value._fields, value)
     if isinstance(value, list) and hasattr(value, "keys"):  # psycopg2's DictRow
@@ -57,6 +57,15 @@ def as_builtin(value: Any) -> Any:
     if _is_instance(value, "pandas", "DataFrame"):  # A subclass from another package, as geopandas has.
         return _pandas(value)
     return value
+
+
+def is_table_or_row(value: Any) -> bool:
+    return (
+        type(value).__module__.partition(".")[0] in ("numpy", "pandas", "polars")
+        or is_sqlalchemy_row(value)
+        or _is_instance(value, "django.db.models", "Model")
+        or _is_instance(value, "django.db.models", "QuerySet")
+    )
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

@@ -8,7 +8,7 @@ import json
 import math
 import os
 from collections import OrderedDict, UserString
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from enum import Enum, Flag
 from pathlib import PurePath
 from types import FunctionType, MethodType, SimpleNamespace
@@ -48,7 +48,7 @@ def show(value: Any, name: str, indent: bool = False, send_secrets: frozenset[st
     shown = data = walk.start(value, name)
     if walk.media:
         shown = _with_media(data, walk.media)
-    write = _indented if indent else jsontext.dumps
+    write: Callable[[Any], str] = _indented if indent else jsontext.dumps
     if type(shown) is str and isinstance(value, str | Media):
         write = str
     text = write(shown)
@@ -67,7 +67,7 @@ def default_note(default: Any, name: str = "") -> dict[str, Any]:
     """What a schema says of the default of the field or parameter `name`: nothing if it is a secret or not JSON."""
     if default is None or is_secret_field(name, default):
         return {}
-    walk = _Walk(frozenset())
+    walk = _Walk(frozenset(), name_tuples=False)  # In a schema, a named tuple is an array.
     try:
         data = walk.start(default, "default")
     except NolaError:
@@ -89,6 +89,10 @@ def _member(member: Enum) -> Any:
             return [member.name] if member.name in type(member).__members__ else [*names, unnamed]
         return names
     return member.name if not isinstance(member.value, str) and is_numbered(type(member)) else member.value
+
+
+def _has_no_names(container: Any) -> bool:
+    return isinstance(container, Sequence | Set | MappingView) and not hasattr(container, "_fields")
 
 
 def _indented(data: Any) -> str:
@@ -122,11 +126,11 @@ def _without_keys(data: Any, send_secrets: frozenset[str]) -> Any:
 class _Walk:
     """Turns one value into plain JSON, counting as it goes. With `send_secrets=None` it masks nothing."""
 
-    def __init__(self, send_secrets: frozenset[str] | None) -> None:
+    def __init__(self, send_secrets: frozenset[str] | None, name_tuples: bool = True) -> None:
         self.media: dict[int, str] = {}
-        """The text that the model reads for each image or file, by the id of the dict that stands for it in the data."""
+        """The text that the model reads for each image or file, by the id of its dict in the data."""
         self.attachments: list[Attachment] = []
-        self._send_secrets = send_secrets
+        self._send_secrets, self._name_tuples = send_secrets, name_tuples
         self._open: list[Any] = []
         """The containers around the value that is being read."""
         self._seen: dict[tuple[int, int], tuple[Any, Any, int, int]] = {}
@@ -190,6 +194,8 @@ class _Walk:
             return self._sorted(value)
         if kind is Aliased:
             return MASK if self._is_secret(value.name, value.value) else self.data(value.value)
+        if kind is tuple or (not self._name_tuples and isinstance(value, tuple)):
+            return self._array(value)
         if isinstance(value, Media):
             return self._medium(value)
         if isinstance(value, type):
@@ -206,15 +212,14 @@ class _Walk:
         if isinstance(value, bytes | bytearray | memoryview):
             raise Unsendable("is or holds bytes", "write Image(data) or File(data), or decode them to a str")
         if isinstance(value, Sequence | MappingView):
-            return self._array(value[: MAX_ITEMS + 1] if kind is range else value)
+            return self._array(value[: MAX_ITEMS + 1] if isinstance(value, range) else value)
         if isinstance(value, Set):
             return self._sorted(value)
         if isinstance(value, SimpleNamespace):
             return self._object(vars(value))
         if isinstance(value, PurePath):
-            if all(isinstance(outer, Sequence | Set | MappingView) for outer in self._open[:-1]):
-                if not any(hasattr(outer, "_fields") for outer in self._open):
-                    raise Unsendable("is a bare Path", "write File(path) to send the file, or str(path) for its name")
+            if all(map(_has_no_names, self._open[:-1])):
+                raise Unsendable("is a bare Path", "write File(path) to send the file, or str(path) for its name")
             return self.data(value.as_posix())
         if isinstance(value, Iterator):
             raise Unsendable(*ONE_SHOT)

@@ -1,27 +1,34 @@
 """From the entries of a tool list to tools, each under the name that the model is offered."""
 
+import dataclasses
 import inspect
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from enum import Enum
 from functools import partial
+from numbers import Number
+from pathlib import PurePath
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from nola_core.errors import NolaError
-from nola_core.schema.memo import remember
+from nola_core.schema.foreign import is_table_or_row
+from nola_core.schema.memo import Cache
 from nola_core.schema.tools import FunctionTool, Tool
+from nola_core.values.media import Media
 
 _DEEPEST = 32
 # A tool holds its function, so one made from a closure or a bound method lasts only while something else holds it.
 _in_use: WeakValueDictionary[Hashable, Tool] = WeakValueDictionary()
-_lasting: dict[Hashable, Tool] = {}
+_lasting: Cache[Tool] = Cache(4096)
 
 
 def offer(entries: Iterable[Any]) -> list[Tool]:
-    """NOLA2002 for an entry that a model could not call, or that offers nothing."""
+    """NOLA2002 for an entry that a model could not call, that offers nothing, or that is data."""
     tools: list[Tool] = []
+    objects: dict[type, Any] = {}
     for entry in entries:
-        _add(tools, entry, "", None, 0)
+        _add(tools, objects, entry, "", None, 0)
     return tools
 
 
@@ -54,7 +61,8 @@ def members(group: Any) -> list[Any]:
     ]
 
 
-def _add(tools: list[Tool], entry: Any, prefix: str, name: str | None, depth: int) -> None:
+def _add(tools: list[Tool], objects: dict[type, Any], entry: Any, prefix: str, name: str | None, depth: int) -> None:
+    """`objects` has the first group of each class that this list has offered."""
     if isinstance(entry, Tool):
         tools.append(_tool(entry, prefix + entry.name) if prefix else entry)
     elif _is_function(entry):
@@ -62,6 +70,8 @@ def _add(tools: list[Tool], entry: Any, prefix: str, name: str | None, depth: in
     else:
         if name is None and isinstance(entry, ModuleType):
             name = entry.__name__.rpartition(".")[2]
+        if _is_data(entry) or (_has_fields(entry) and objects.setdefault(type(entry), entry) is not entry):
+            raise _data_as_tools(entry, prefix + name if name else "")
         found = _members(entry)
         if not found:
             raise _nothing(entry, prefix + name if name else "")
@@ -69,19 +79,19 @@ def _add(tools: list[Tool], entry: Any, prefix: str, name: str | None, depth: in
             raise NolaError("NOLA2002", "a group of tools holds itself", hint="take it out of its own entries")
         prefix = f"{prefix}{name}.".removeprefix("self.") if name else prefix
         for inner, member in found:
-            _add(tools, member, prefix, inner, depth + 1)
+            _add(tools, objects, member, prefix, inner, depth + 1)
 
 
 def _tool(source: Any, name: str) -> Tool:
     # The tool keeps its source alive, so these ids cannot pass to other objects while it is in a cache.
     key = (id(source.__self__), id(source.__func__), name) if isinstance(source, MethodType) else (id(source), name)
-    tool = _lasting.get(key) or _in_use.get(key)
+    if isinstance(source, FunctionType) and "<" not in source.__qualname__:
+        return _lasting.get(key, lambda: FunctionTool(name, source))
+    tool = _in_use.get(key)
     if tool is None:
         if name.endswith("<lambda>"):
             raise NolaError("NOLA2002", "a lambda has no name to offer", hint='name it: [{"now": lambda: ...}]')
         tool = _in_use[key] = _Renamed(source, name) if isinstance(source, Tool) else FunctionTool(name, source)
-        if isinstance(source, FunctionType) and "<" not in source.__qualname__:
-            remember(_lasting, key, tool)
     return tool
 
 
@@ -123,6 +133,21 @@ def _members(group: Any) -> list[tuple[str | None, Any]]:
     return [(name, getattr(group, name)) for name, entry in vars(type(group)).items() if _is_defined(name, entry)]
 
 
+def _is_data(entry: Any) -> bool:
+    """Whether this is surely a value to send, whatever methods it has."""
+    kind = type(entry)
+    return (
+        isinstance(entry, str | Number | Enum | PurePath | Media)
+        or hasattr(kind, "__pydantic_fields_set__")
+        or is_table_or_row(entry)
+    )
+
+
+def _has_fields(entry: Any) -> bool:
+    """One such object may be a service. Two of one class are most likely records."""
+    return dataclasses.is_dataclass(type(entry)) or hasattr(type(entry), "__attrs_attrs__")
+
+
 def _is_function(entry: Any) -> bool:
     return callable(entry) and not isinstance(entry, type)
 
@@ -142,11 +167,21 @@ def _name(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+def _data_as_tools(entry: Any, name: str) -> NolaError:
+    hint = 'send data outside the brackets, as in `compare` a `with` b, or ask("compare", {"a": a, "b": b})'
+    if not isinstance(entry, str | Number):
+        hint += '; to offer an object\'s methods, write [*thing], or [{"name": members(thing)}]'
+    return NolaError("NOLA2002", f"{_described(entry, name)} is data, but brackets hold tools", hint=hint)
+
+
 def _nothing(group: Any, name: str) -> NolaError:
-    kind = "class" if isinstance(group, type) else type(group).__name__
-    name = name or getattr(group, "__name__", "")
     return NolaError(
         "NOLA2002",
-        f"{f'`{name}` ({kind})' if name else f'an entry ({kind})'} in the tool list offers no tools",
+        f"{_described(group, name or getattr(group, '__name__', ''))} in the tool list offers no tools",
         hint="list functions, or a module or object that defines public ones itself; data goes outside the brackets",
     )
+
+
+def _described(entry: Any, name: str) -> str:
+    kind = "class" if isinstance(entry, type) else type(entry).__name__
+    return f"`{name}` ({kind})" if name else f"an entry ({kind})"
