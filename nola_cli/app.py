@@ -1,19 +1,19 @@
-"""The table of commands. Only the one that was named is imported.
+"""The table of commands. Typer parses every command line, and only the command that was named is imported.
 
 `nola_cli/commands/NAME.py` exposes `command`: a function with Typer annotations, or a Typer app. It may also set
 `CONTEXT_SETTINGS`. It ends by returning, by `raise typer.Exit(code)` or by raising a NolaError, which is shown and
-exits 1. `context.obj` is the command's arguments as they were typed, `--` included.
+exits 1. `context.obj` is the whole command line as it was typed, `--` included.
 """
 
 import importlib
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+from typer.main import get_command
 
 from nola_cli.output import paint
 from nola_core.diagnostic import printable
-
-if TYPE_CHECKING:
-    import typer
 
 SECTIONS = {
     "Start": {
@@ -36,39 +36,43 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
-_HELP = ["-h", "--help"]
-# What people and hooks type all day skips Typer, whose start-up is a third of such a run. Each of these commands has
-# `run(*paths, **switches)` in nola_cli/NAME/cli.py. Here are its switches, and how many paths it takes.
-_EVERYDAY = {"check": ((), sys.maxsize), "fmt": (("--check", "--diff"), sys.maxsize), "build": ((), 1)}
 
 
-def invoke(arguments: list[str]) -> int:
-    name, *rest = arguments or ["--help"]
-    if name == "help":
-        name, rest = (rest[0], [*rest[1:], "--help"]) if rest else ("--help", [])
-    if name in _HELP:
-        print(overview())
-        return 0
-    if name in ("-V", "--version"):
+class _LazyCommands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(_not_a_command(cmd_name))
+        return get_command(_load(cmd_name))
+
+    def get_help(self, ctx: Any) -> str:
+        return _overview()
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
         from importlib.metadata import version
 
         print(f"nola {version('nola-lang')}")
-        return 0
-    if name not in COMMANDS:
-        print(_not_a_command(name), file=sys.stderr)
-        return 2
+        raise typer.Exit
 
-    if name in _EVERYDAY:
-        switches, most = _EVERYDAY[name]
-        paths = [word for word in rest if word not in switches]
-        if len(paths) <= most and not any(path.startswith("-") for path in paths):
-            run = importlib.import_module(f"nola_cli.{name}.cli").run
-            return int(run(*paths, **{word[2:]: True for word in rest if word in switches}))
 
-    from typer.main import get_command
+# Help is plain text, which needs no rich and keeps [brackets] as written.
+_app = typer.Typer(cls=_LazyCommands, add_completion=False, rich_markup_mode=None)
 
+
+@_app.callback()
+def _nola(version: Annotated[bool, typer.Option("-V", "--version", callback=_print_version)] = False) -> None:
+    pass
+
+
+def invoke(arguments: list[str]) -> int:
+    if arguments[:1] in ([], ["help"]):
+        arguments = [*arguments[1:], "--help"]
     try:
-        get_command(load(name)).main(rest, prog_name=f"nola {name}", obj=rest, help_option_names=_HELP)
+        get_command(_app).main(arguments, prog_name="nola", obj=arguments, help_option_names=["-h", "--help"])
     except SystemExit as stop:
         if isinstance(stop.code, int):
             return stop.code
@@ -76,23 +80,19 @@ def invoke(arguments: list[str]) -> int:
     return 0
 
 
-def load(name: str) -> "typer.Typer":
-    """One command as an app of its own. Its help is plain text, which needs no rich and keeps [brackets] as written."""
-    import typer
-
+def _load(name: str) -> typer.Typer:
     module = importlib.import_module(f"nola_cli.commands.{name}")
     if isinstance(module.command, typer.Typer):
         group = module.command
         group.rich_markup_mode = None
         group._add_completion = False
         return group
-    settings: dict[str, Any] = getattr(module, "CONTEXT_SETTINGS", {})
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    app.command(name, context_settings=settings)(module.command)
+    app.command(name, context_settings=getattr(module, "CONTEXT_SETTINGS", {}))(module.command)
     return app
 
 
-def overview() -> str:
+def _overview() -> str:
     lines = ["Nola: a call to a language model as a typed Python expression.", "", "Usage: nola COMMAND [ARGS]..."]
     for title, section in SECTIONS.items():
         lines += ["", paint(f"{title}:", "bold")]
@@ -110,4 +110,4 @@ def _not_a_command(name: str) -> str:
 
     near = [f"run {name}"] if name.endswith((".pyn", ".py")) else get_close_matches(name, COMMANDS, n=1)
     step = f"did you mean `nola {near[0]}`?" if near else "`nola --help` lists the commands"
-    return printable(f"error: nola has no {'option' if name.startswith('-') else 'command'} `{name}`\nhelp: {step}")
+    return printable(f"nola has no command `{name}`\nhelp: {step}")

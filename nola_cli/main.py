@@ -1,8 +1,12 @@
-"""The entry point: how every command starts and ends. `nola run` passes through here, so it imports next to nothing."""
+"""The entry point: how every command starts and ends."""
 
 import io
 import os
 import sys
+
+from nola_cli.app import invoke
+from nola_cli.output import print_error
+from nola_core.errors import NolaError
 
 INTERRUPTED = 130
 _GRACE_SECONDS = 0.5
@@ -26,22 +30,9 @@ def main() -> None:
 
 def dispatch(arguments: list[str]) -> int:
     """Run one command line and return its exit code."""
-    from nola_core.errors import NolaError
-
     try:
-        if arguments[:1] == ["run"]:
-            from nola_cli.running.options import parse
-
-            if options := parse(arguments[1:]):
-                from nola_cli.running import run
-
-                return run(options)
-        from nola_cli.app import invoke
-
         return invoke(arguments)
     except NolaError as error:
-        from nola_cli.output import print_error
-
         print_error(error)
         return 1
     except KeyboardInterrupt:
@@ -49,9 +40,8 @@ def dispatch(arguments: list[str]) -> int:
 
 
 def _report_system_error(error: OSError) -> None:
-    """A reader that has left, as in `nola check | head`, is no fault to report. A full disk is."""
+    """Report a failure such as a full disk. A closed pipe, as in `nola check | head`, is normal."""
     from nola_cli.files import file_error
-    from nola_cli.output import print_error
 
     if not isinstance(error, BrokenPipeError):
         print_error(file_error("use", str(error.filename or "a file or stream"), error))

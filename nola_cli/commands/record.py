@@ -6,9 +6,8 @@ import sys
 import typer
 
 from nola_cli.output import count, print_error, short_path
-from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, Program
-from nola_cli.running import entry_of, run
-from nola_cli.running.options import RunOptions
+from nola_cli.parameters import PASS_THROUGH, ModelOption, ModuleOption, ProgramWords, program_of
+from nola_cli.running.program import run
 from nola_core import runs
 from nola_core.config import settings
 from nola_core.diagnostic import printable
@@ -24,17 +23,18 @@ help: under NOLA_RECORD=1 the config's model must be record(live_model, "nola.re
 _CAUTION = "A ledger holds your prompts, values and tool results. Read it before you commit it: nola ledger show"
 
 
-def command(program: Program = None, module: ModuleOption = False, model: ModelOption = None) -> None:
+def command(
+    context: typer.Context, words: ProgramWords = None, module: ModuleOption = False, model: ModelOption = None
+) -> None:
     """Run with NOLA_RECORD=1, then say what was recorded. Options go before ENTRY.
 
     With --model, that model answers, and its replies go to the config's ledger.
     """
-    options = RunOptions(*program or (), module=module, model=model)
-    entry_of(options)
+    program = program_of(context, words or [], module)
     os.environ["NOLA_RECORD"] = "1"
     # The first exit handler runs last, after the program's threads and its own handlers.
     atexit.register(_summarize, runs.new_run(), os.getpid())
-    raise typer.Exit(run(options))
+    raise typer.Exit(run(program, model))
 
 
 def _summarize(since: str, pid: int) -> None:

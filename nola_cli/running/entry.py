@@ -6,12 +6,19 @@ import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from nola_core.errors import NolaError
 
 ENTRY_VARIABLE = "NOLA_ENTRY"
 _CANDIDATES = ("main.pyn", "main.py", "src/main.pyn", "src/main.py")
+
+
+class Program(NamedTuple):
+    entry: Path
+    arguments: list[str]
+    is_module: bool
+    """Whether `entry` is a module's name, as after `python -m`."""
 
 
 def find_entry(given: str | None = None) -> Path:
@@ -45,7 +52,7 @@ def find_module(name: str = "") -> Path:
 
 
 def run_module(name: str) -> None:
-    """As `python -m`, which would find a package in src/ only once it is installed."""
+    """Like `python -m`, but it also finds a package in src/ that is not installed."""
     import runpy
     from importlib.util import find_spec
 
@@ -59,7 +66,7 @@ def run_module(name: str) -> None:
     runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # The public call undoes `__main__` as it returns.
 
 
-def become(entry: Path, arguments: list[str]) -> dict[str, Any]:
+def become_main(entry: Path, arguments: list[str]) -> dict[str, Any]:
     """Make this process look as it would under `python ENTRY ARGUMENTS`. Returns the new main module's globals."""
     sys.argv[:] = [str(entry), *arguments]
     if not sys.flags.safe_path:

@@ -16,15 +16,15 @@ import watchfiles
 from nola_cli.output import note, short_path
 from nola_cli.processes import kill_group, run_command, signal_group
 from nola_cli.running import project_folder
-from nola_cli.running.options import RunOptions
+from nola_cli.running.entry import Program
 
 _GRACE_SECONDS = 2
-_FOREIGN = {"site-packages", "node_modules", "__pycache__"}
+_IGNORED_FOLDERS = {"site-packages", "node_modules", "__pycache__"}
 
 
-def watch(entry: Path, arguments: list[str], options: RunOptions) -> int:
-    command = run_command(entry, arguments, options.model, options.dry_run, options.module)
-    folders = {project_folder(entry).resolve(), entry.resolve().parent}
+def watch(program: Program, model: str | None, dry_run: bool) -> int:
+    command = run_command(program.entry, program.arguments, model, dry_run, program.is_module)
+    folders = {project_folder(program.entry).resolve(), program.entry.resolve().parent}
     signals: list[int] = []
     for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
         if hasattr(signal, name):
@@ -65,7 +65,7 @@ def _is_source(path: Path, folders: set[Path]) -> bool:
     if path.name != ".env" and (path.suffix not in (".py", ".pyn") or path.name.startswith(".")):
         return False
     return any(
-        not any(part.startswith(".") or part in _FOREIGN for part in path.parent.relative_to(folder).parts)
+        not any(part.startswith(".") or part in _IGNORED_FOLDERS for part in path.parent.relative_to(folder).parts)
         for folder in folders
         if path.is_relative_to(folder)
     )

@@ -21,11 +21,11 @@ def test_help_lists_every_command():
     assert nola() == nola("-h") == nola("help") == result
 
 
-def test_help_imports_no_command_and_no_library():
+def test_help_imports_no_command_and_no_heavy_library():
     probe = "import sys; from nola_cli.main import dispatch; dispatch(['--help']); print(*sys.modules)"
     loaded = process(sys.executable, "-c", probe).out.split()
     assert "nola_cli.app" in loaded
-    assert not {"typer", "rich", "pydantic", "nola_cli.commands"} & set(loaded)
+    assert not {"rich", "pydantic", "nola_cli.commands"} & set(loaded)
 
 
 @pytest.mark.parametrize("name", app.COMMANDS)
@@ -45,7 +45,7 @@ def test_version():
     [
         (["chek"], "did you mean `nola check`?"),
         (["app.pyn"], "did you mean `nola run app.pyn`?"),
-        (["--frob"], "no option `--frob`"),
+        (["--frob"], "--frob"),
         (["run", "--frob"], "--frob"),
         (["run", "--model"], "--model"),
         (["run", "--model", "opnai:x"], "VENDOR:NAME"),

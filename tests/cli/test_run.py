@@ -114,6 +114,60 @@ print("went on")
     assert "went on" not in result.out
 
 
+LIVE = """
+import os, subprocess, sys
+from concurrent.futures import ProcessPoolExecutor
+from nola_core import configure, gather, using
+from nola_providers import openai
+
+live = openai("m", base_url=os.environ["URL"])
+"""
+CHILD = "from nola_core import ask, configure; configure(force_model=live); ask('a child').run()"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "configure(force_model=live)\nask `hi`",
+        "with using(force_model=live):\n    ask `hi`",
+        "os.environ['NOLA_CONFIG'] = 'other.py'\nask `hi`",
+        "with using(force_model=live), ProcessPoolExecutor(1) as pool:\n    ask gather((..`hi` for _ in 'a'), executor=pool)",
+        "subprocess.run([sys.executable, 'child.py'])",
+        "subprocess.run([sys.executable, 'child.py'], env={**os.environ, 'NOLA_CONFIG': 'other.py'})",
+    ],
+    ids=["configure", "using", "another config", "executor", "child", "child with another config"],
+)
+def test_a_dry_run_sends_nothing_whatever_the_program_configures(tmp_path, program):
+    other = f"{LIVE}from nola_core import define_config\nconfig = define_config(live)"
+    write_files(tmp_path, {"main.pyn": LIVE + program, "child.py": LIVE + CHILD, "other.py": other})
+    with serve(chat) as server:
+        result = nola_process("run", "--dry-run", cwd=tmp_path, env={"URL": server.url})
+    assert server.requests == []
+    assert "<task>" in result.out or "a dry run ends at its first ask" in result.err
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("run main.pyn --dry-run", "nola run --dry-run main.pyn"),
+        ("run main.pyn x --model=ollama:a", "nola run --model VENDOR:NAME main.pyn"),
+        ("run -m shop --watch", "nola run --watch -m shop"),
+        ("record main.pyn --model ollama:a", "nola record --model VENDOR:NAME main.pyn"),
+        ("record main.pyn --dry-run", "nola run --dry-run main.pyn"),
+        ("console main.pyn --last", "nola console --last"),
+    ],
+)
+def test_an_option_of_nolas_after_the_entry_is_refused(tmp_path, line, fix):
+    result = nola(*line.split(), cwd=tmp_path)
+    assert result.code == 2 and f"`{fix}`" in result.err
+
+
+@pytest.mark.parametrize("line", ["run main.py -- --dry-run", "run -- main.py --dry-run", "console . -- --dry-run"])
+def test_dashes_pass_an_option_on(tmp_path, line):
+    write_files(tmp_path, {"main.py": "import sys; print(sys.argv[1:])"})
+    assert "['--dry-run']" in nola_process(*line.split(), cwd=tmp_path).out
+
+
 def test_a_dry_run_with_no_ask_says_so(tmp_path):
     assert "no request" in nola_process("run", "--dry-run", cwd=write_files(tmp_path, {"main.py": ""})).err
 
@@ -223,7 +277,7 @@ def test_a_package_runs_by_name_with_the_config_of_the_working_directory(tmp_pat
         f"{home}shop/desk.pyn": "def greet():\n    return ask `a greeting`\n",
         f"{home}shop/__main__.pyn": "import sys\nfrom .desk import greet\nprint(greet(), __name__, sys.argv[1:])\n",
     }
-    result = nola_process(command, "-m", name, "--watch", cwd=write_files(tmp_path, files))
+    result = nola_process(command, "-m", name, "--", "--watch", cwd=write_files(tmp_path, files))
     assert result.code == 0 and "hello __main__ ['--watch']" in result.out
 
 
