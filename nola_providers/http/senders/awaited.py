@@ -27,6 +27,7 @@ from nola_providers.http.senders.connections import (
 from nola_providers.http.senders.loops import LoopExchange
 
 _READ_AHEAD = 2**18
+_NO_LOCK = contextlib.nullcontext()
 
 
 class _Connection(httpcore.AsyncNetworkBackend):
@@ -36,12 +37,26 @@ class _Connection(httpcore.AsyncNetworkBackend):
         self.request: Request = NO_REQUEST
         self.core = httpcore.AsyncConnectionPool(network_backend=self, **pool_options(route)).create_connection(origin)
         self._stream: _Stream | None = None
+        self._has_locks = True
 
     async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.AsyncNetworkStream:
         async with asyncio.timeout(min(time_left(self.request), CONNECT_TIMEOUT)):
             self._stream = stream = _Stream(self)
             await stream.loop.create_connection(lambda: stream, host, port)
         return stream
+
+    def remove_locks(self) -> None:
+        """httpcore's locks cost each request three trips round the event loop, which is a quarter of its CPU time.
+
+        They guard nothing here, as one request at a time borrows a connection. Should httpcore rename them, this does
+        nothing.
+        """
+        layer: object = self.core
+        while layer is not None and self._has_locks:
+            for name in vars(layer).keys() & {"_request_lock", "_connect_lock", "_state_lock"}:
+                setattr(layer, name, _NO_LOCK)
+            layer = getattr(layer, "_connection", None)
+        self._has_locks = False
 
     def drop(self) -> None:
         if self._stream:
@@ -58,6 +73,7 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
         self._socket: Any = None
         self._unsent = self._unread = b""
         self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._closed = False
         self._error: Exception | None = None
 
@@ -73,11 +89,27 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed, self._error = True, exc
+        self._cancel_timer()
         self._wake()
 
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+
+    def _wake_within(self, seconds: float) -> None:
+        """One timer serves many reads: one that fires too early only makes the reader check its deadline."""
+        moment = self.loop.time() + seconds
+        if self._timer is None or self._timer.when() > moment + 0.01:
+            self._cancel_timer()
+            self._timer = self.loop.call_at(moment, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._wake()
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         self._unsent += buffer  # Head and body leave in one packet, when the response is first asked for.
@@ -89,11 +121,8 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
         left = time_left(self._connection.request)
         while not self._unread and not self._closed:
             self._waiter = self.loop.create_future()
-            timer = self.loop.call_later(left, self._wake)
-            try:
-                await self._waiter
-            finally:
-                timer.cancel()
+            self._wake_within(left)
+            await self._waiter
             left = time_left(self._connection.request)
         if not self._unread and self._error:
             raise self._error
@@ -156,6 +185,7 @@ class AwaitedExchange(LoopExchange, ResponseHeaders):
             refuse_leftover_response(self._response)
         except FAILURES as error:
             raise failure(error, self.request) from None
+        self._connection.remove_locks()
         self._chunks: AsyncIterator[bytes] = self._response.aiter_stream()
         return self._response.status
 
