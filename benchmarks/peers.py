@@ -1,6 +1,7 @@
 """Nola beside BAML, the openai SDK, instructor and pydantic-ai, against one fake server on loopback.
 
     python benchmarks/peers.py [--venvs FOLDER] [--only NAME ...] [--measures MEASURE ...] [--rounds N]
+                               [--baseline CHECKOUT]
 
 Each client is a file in clients/, and runs in a venv of its own, which the first run makes with pip. The clients take
 turns, and figures are medians. Every answer is checked, and so is the number of requests. Needs Linux or macOS.
@@ -49,7 +50,6 @@ CLIENTS = {
     "Nola": Client("nola", "use_nola", "httpcore", "native"),
     "Nola, fast": Client("nola-fast", "use_nola", "pyqwest", "native"),
     "Nola, unknown host": Client("nola", "use_nola", "pydantic"),
-    "Nola, fast, unknown host": Client("nola-fast", "use_nola", "pydantic"),
     "BAML": Client("baml", "use_baml", "baml-py"),
     "openai": Client("openai", "use_openai", "openai"),
     "openai, aiohttp": Client("openai-aiohttp", "use_openai", "aiohttp", "aiohttp"),
@@ -59,6 +59,7 @@ CLIENTS = {
     "bare socket": Client("httpx", "use_socket", "pydantic"),
 }
 OTHERS = ["openai", "instructor", "pydantic-ai"]
+BASELINE = "Nola, baseline"
 
 # Each has its heading, its rounds, and the seconds that a client gets in a round.
 MEASURES = {
@@ -71,21 +72,22 @@ MEASURES = {
     "crowd": ("Asks a second, 1,000 in flight", 3, 1.5),
 }
 
-# How many times better than the best of these rivals Nola means to be: as it installs, and with `fast`.
+# How many times better than the best of these rivals Nola means to be, as it installs by default.
 TARGETS = [
-    ("blocking", ["BAML"], 1.5, 2),
-    ("blocking", OTHERS, 3.5, 3.5),
-    ("tool_loop", ["BAML"], 1.5, 2),
-    ("tool_loop", OTHERS, 3.5, 3.5),
-    ("awaited", ["BAML"], 1, 2),
-    ("awaited", OTHERS, 2.5, 2.5),
-    ("crowd", ["BAML"], None, 2),
-    ("crowd", OTHERS, 3, 3),
-    ("start", ["httpx by hand"], 1 / 1.2, 1 / 1.2),
-    ("start", ["openai"], 2, 2),
-    ("start", ["BAML"], None, None),
-    ("bytes", OTHERS, 1, 1),
-    ("bytes", ["BAML"], None, None),
+    ("blocking", ["BAML"], 3),
+    ("blocking", OTHERS, 3.5),
+    ("tool_loop", ["BAML"], 3),
+    ("tool_loop", OTHERS, 3.5),
+    ("streamed", ["BAML"], 2),
+    ("awaited", ["BAML"], 2.5),
+    ("awaited", OTHERS, 2.5),
+    ("crowd", ["BAML"], 2),
+    ("crowd", OTHERS, 3),
+    ("start", ["BAML"], 1),
+    ("start", OTHERS, 2),
+    ("bytes", OTHERS, 1),
+    ("bytes", ["BAML"], None),
+    *((measure, [BASELINE], 1 / 1.05) for measure in MEASURES),
 ]
 
 # No key, proxy or tracing setting reaches a client, and logs and update checks are off.
@@ -129,7 +131,9 @@ class Runner:
         self.worker = stack.enter_context(Child(self.python, "worker.py", self.client.module, env=self.env))
         self.version = f"{self.client.package} {self.worker.tell('version', self.client.package)}"
 
-    def measure(self, measure: str, seconds: float) -> float:
+    def measure(self, measure: str, seconds: float) -> float | None:
+        if measure == "streamed" and self.client.module not in ("use_nola", "use_baml"):
+            return None
         before = self.server.tell()["requests"]
         asks, figure = self._start() if measure == "start" else self.worker.tell(measure, seconds)
         seen = self.server.tell()
@@ -155,17 +159,14 @@ class Runner:
 
 
 def verdicts(figures: dict[str, dict[str, float]]) -> Iterator[list[str]]:
-    for measure, rivals, *targets in TARGETS:
+    for measure, rivals, target in TARGETS:
         found = figures.get(measure, {})
-        if found.keys() >= {"Nola", "Nola, fast", *rivals}:
+        if found.keys() >= {"Nola", *rivals}:
             costs = {name: 1 / figure if measure == "crowd" else figure for name, figure in found.items()}
             best = min(rivals, key=costs.__getitem__)
-            row = [MEASURES[measure][0], best]
-            for name, target in zip(("Nola", "Nola, fast"), targets, strict=True):
-                ratio = costs[best] / costs[name]
-                verdict = "none" if target is None else f"{target:.2g}, {'met' if ratio >= target else '**missed**'}"
-                row += [f"{ratio:.2f}", verdict]
-            yield row
+            ratio = costs[best] / costs["Nola"]
+            verdict = "none" if target is None else f"{target:.2g}, {'met' if ratio >= target else '**missed**'}"
+            yield [MEASURES[measure][0], best, f"{ratio:.2f}", verdict]
 
 
 def main() -> None:
@@ -174,7 +175,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CLIENTS, default=list(CLIENTS), metavar="NAME")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--rounds", type=int)
+    parser.add_argument("--baseline", type=Path, help="another checkout of Nola to compare with")
     options = parser.parse_args()
+    if options.baseline:
+        VENVS["baseline"] = ["--editable", str(options.baseline.resolve())]
+        CLIENTS[BASELINE] = CLIENTS["Nola"]._replace(venv="baseline")
+        options.only.append(BASELINE)
     # The server holds a thousand connections for each client.
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (2**14 if hard < 0 else min(hard, 2**14), hard))
@@ -189,12 +195,13 @@ def main() -> None:
             warm_up = measure != "crowd"  # One round of that takes the slowest clients most of a minute.
             turns = range(warm_up + (options.rounds or rounds))
             results = [[runner.measure(measure, seconds) for runner in runners] for _ in turns][warm_up:]
-            figures[measure] = dict(zip(options.only, map(statistics.median, zip(*results, strict=True)), strict=True))
+            columns = zip(options.only, zip(*results, strict=True), strict=True)
+            figures[measure] = {name: statistics.median(found) for name, found in columns if None not in found}
 
     print(f"{machine()}; {', '.join(sorted({runner.version for runner in runners}))}.")
-    rows = [[name, *(column[name] for column in figures.values())] for name in options.only]
+    rows = [[name, *(column.get(name, "") for column in figures.values())] for name in options.only]
     table(["Client", *(MEASURES[measure][0] for measure in figures)], rows)
-    table(["Measure", "Against", "Nola, times better", "Target", "With `fast`", "Target"], verdicts(figures))
+    table(["Measure", "Against", "Nola, times better", "Target"], verdicts(figures))
 
 
 if __name__ == "__main__":

@@ -1,15 +1,16 @@
-"""The job that every client does. Each `use_*.py` has three functions, which set up and return what makes one ask:
+"""The job that every client does. Each `use_*.py` has these functions, which set up and return what makes one ask:
 
 blocking()     reads an Order from MESSAGE
 awaited(case)  the same under `await`; the "slow" case has latency
 tool_loop()    the same, but the model first calls `find_part` twice
+streamed()     reads the Order and its partial values from a stream; only Nola and BAML have it
 """
 
 import os
 from typing import Any
 
 MODEL = "gpt-4.1"
-KEY = "not-a-key"
+KEY = "not-a-key-0123456789"
 VARIANT = os.environ.get("VARIANT", "")
 WORDS = "Extract the workshop order from the message."
 MESSAGE = (

@@ -23,7 +23,7 @@ def streamed():
     def run():
         stream = sync_client.b.stream.Extract(MESSAGE)
         partials = list(stream)
-        return stream.get_final_response(), len(partials)
+        return stream.get_final_response() if partials else None
 
     return run
 

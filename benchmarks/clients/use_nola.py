@@ -27,7 +27,7 @@ def streamed():
     def run():
         stream = ask(WORDS, {"message": MESSAGE}, returns=Order).stream()
         partials = [event.value for event in stream if event.kind == "partial"]
-        return stream.result, len(partials)
+        return stream.result if partials else None
 
     return run
 

@@ -55,7 +55,7 @@ def main():
             continue
         if measure not in asks:
             case = {"awaited": "ask", "crowd": "slow"}.get(measure)
-            make = client.tool_loop if measure == "tool_loop" else client.blocking
+            make = getattr(client, measure if measure in ("tool_loop", "streamed") else "blocking")
             asks[measure] = loop.run_until_complete(set_up(case)) if case else make()
         ask = asks[measure]
         if measure == "crowd":

@@ -36,7 +36,7 @@ client<llm> Fake {
   provider openai
   options {
     model "gpt-4.1"
-    api_key "not-a-key"
+    api_key "not-a-key-0123456789"
     base_url env.FAKE_URL
   }
 }
