@@ -76,7 +76,11 @@ class AuthExchange:
         while wanted := await call_in_time(async_step if is_async else sync_step, self._request, self._io):
             if (sent := sent + 1) > MAX_REQUESTS:
                 raise misuse(f"`auth` made over {MAX_REQUESTS} requests for one", "end its flow when a 401 repeats")
-            response = await self._send(wanted)
+            try:
+                response = await self._send(wanted)
+            except Exception:
+                await self._io.call(flow.aclose if is_async else flow.close)  # It may hold a lock.
+                raise
         if response is None:
             raise misuse("`auth` sent no request", "end its `auth_flow` with `yield request`")
         return int(response.status_code)

@@ -7,7 +7,7 @@ object and is none is a fault: skipping it would drop a piece of the answer unno
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from nola_core import jsontext
 from nola_providers.http import faults
@@ -89,10 +89,12 @@ class EventReader:
         event: dict[str, Any] | None = None
         if text.startswith("{"):
             try:
-                event = jsontext.loads(text)
+                event = cast("dict[str, Any]", jsontext.loads(text))
             except ValueError:
                 raise HttpFault("sent a broken event", text, status=self._status) from None
             self._any_event, self._lines_since_event = True, 0
+            if isinstance(inner := event.get("response"), dict) and faults.is_error(inner):
+                event = inner  # The Responses format's `response.failed`.
         elif text == "[DONE]":
             event = {"type": text}  # Chat Completions' end marker.
         if is_error or (event and faults.is_error(event)):

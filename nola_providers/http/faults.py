@@ -49,7 +49,12 @@ _PASSING = (
     "internal",
     "modelnotready",
 )
-_PASSING_ON_AWS = ("ThrottlingException", "ModelNotReadyException", "ModelStreamErrorException")
+_PASSING_ON_AWS = (
+    "ThrottlingException",
+    "ModelNotReadyException",
+    "ModelStreamErrorException",
+    "ServiceQuotaExceededException",
+)
 _FILTERED = ("content_filter", "content_policy_violation")
 _OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error")
 # Most hosts have no code for a full context window.

@@ -1,4 +1,4 @@
-"""At DEBUG level the HTTP libraries log URLs, a response's headers and lines that they could not read."""
+"""Keeps secrets out of the HTTP libraries' logs, which hold URLs, headers and lines that they could not read."""
 
 import logging
 
@@ -7,7 +7,7 @@ from nola_providers.http.keys import secrets_in_use
 
 _LOGGERS = (
     *(f"{library}.{part}" for library in ("httpcore", "httpcore2") for part in ("http11", "http2", "proxy", "socks")),
-    *("pyqwest", "pyqwest.access"),
+    *("pyqwest", "pyqwest.access", "httpx2", "mcp.client.streamable_http"),
 )
 
 

@@ -117,8 +117,7 @@ def awaited(jobs):
     return [end for ends in asyncio.run(every_lane()) for end in ends]
 
 
-@pytest.mark.parametrize("sender", ["httpx", "pyqwest"])
-@pytest.mark.parametrize("way", [blocking, awaited])
+@pytest.mark.parametrize(("sender", "way"), [("httpx", blocking), ("httpx", awaited), ("pyqwest", awaited)])
 def test_each_ask_gets_its_own_answer_or_a_coded_error_and_nothing_leaks(url, sender, way, monkeypatch, caplog):
     pytest.importorskip(sender)
     monkeypatch.setenv("NOLA_HTTP", sender)

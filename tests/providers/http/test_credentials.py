@@ -13,7 +13,7 @@ import pytest
 from nola_core import ask, gather, using
 from nola_providers import anthropic, constant, openai, with_retry
 from tests.support.chat import Awaited, Blocking, echo, either_way, question, said
-from tests.support.server import Response, serve
+from tests.support.server import Raw, Response, serve
 
 TOKEN = "ya29.planted-Token0123456789abcdef"
 BUSY = Response({"error": "busy"}, 503, {"Retry-After": "0"})
@@ -150,6 +150,20 @@ def test_httpxs_own_digest_auth(way):
     challenge = Response({}, 401, {"WWW-Authenticate": 'Digest realm="r", nonce="n", qop="auth"'})
     with serve(lambda request: echo(request) if request.headers["Authorization"] else challenge) as server:
         assert "hello" in way.run(question(openai("m", base_url=server.url, auth=httpx.DigestAuth("ann", "pw"))))
+
+
+@either_way
+def test_a_flow_is_closed_when_its_request_fails(way):
+    lock = threading.Lock()
+
+    class Locking(httpx.Auth):
+        def auth_flow(self, request):
+            with lock:
+                yield request
+
+    with serve(lambda _: Raw()) as server:
+        model = with_retry(openai("m", base_url=server.url, auth=Locking()), constant(attempts=2, delay=0))
+        assert (way.error(question(model)).code, lock.locked()) == ("NOLA3026", False)
 
 
 def test_bad_auths():

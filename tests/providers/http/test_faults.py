@@ -11,7 +11,7 @@ from nola_core.models.protocol import Request
 from nola_providers import constant, fallback, mock_provider, openai, with_retry
 from nola_providers.http.endpoint import Endpoint, Host, RejectedCall
 from tests.support.chat import END, Blocking, piece, question, said
-from tests.support.server import Response, serve
+from tests.support.server import Response, serve, sse
 
 way = Blocking()
 
@@ -156,6 +156,7 @@ def test_a_stream_that_fails_is_never_a_short_answer(ending, words, retryable):
         Response({"error": {"message": "prompt is too long: 213462 tokens > 200000 maximum"}}, 400),
         Response({"message": "Input is too long for requested model."}, 400),
         Response([b'data: {"type": "error", "code": "context_length_exceeded", "message": "no luck"}\n\n']),
+        sse({"type": "response.failed", "response": error(code="context_length_exceeded")}),
         Response(error(metadata={"raw": '{"error": {"code": "context_length_exceeded"}}'}), 400),
     ],
 )
