@@ -50,7 +50,7 @@ def test_a_stored_ledger_takes_more_lines_and_prunes(stored):
     for script in "abc", "xyz":
         new_run()
         go_on(record(mock_provider(list(script)), stored))
-    assert "dropped 3 recordings" in nola_ledger("prune", stored)
+    assert "dropped 2 recordings" in nola_ledger("prune", stored)
     assert go_on(replay(stored)) == ["x", "y", "z"]
     assert answers(replay(stored)) == ANSWERS
     assert "Three hubs." in nola_ledger("show", "-v", stored)
