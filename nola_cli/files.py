@@ -27,6 +27,15 @@ def source_bytes(path: str | os.PathLike[str]) -> bytes:
         raise file_error("read", path, error) from None
 
 
+def replace_source(path: Path, before: bytes, after: bytes) -> None:
+    """Write a user's file in one step, unless it has changed since it was read as `before`."""
+    if source_bytes(path) != before:
+        raise NolaError("NOLA3036", f"{short_path(path)} was edited while Nola worked on it", hint="run this again")
+    if not os.access(path, os.W_OK):
+        raise file_error("write", path, PermissionError("it is read-only"))
+    write_atomically(path, after)
+
+
 def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
     """Replace or make `path` in one step, keeping its mode and any link to it.
 

@@ -49,6 +49,21 @@ def print_error(error: NolaError) -> None:
         print_diagnostic(diagnostic)
 
 
+def print_diff(path: str | os.PathLike[str], before: bytes, after: bytes) -> None:
+    """How a source would change."""
+    from difflib import unified_diff
+    from io import StringIO
+
+    from nola_core.compiler.sources import decode_source
+
+    old, new = (StringIO(decode_source(content), newline=None).readlines() for content in (before, after))
+    for line in unified_diff(old, new, short_path(path), short_path(path)):
+        text = printable(line.removesuffix("\n"))
+        print(paint(text, "green") if text[0] == "+" else paint(text, "red") if text[0] == "-" else text)
+        if not line.endswith("\n"):
+            print("\\ No newline at end of file")
+
+
 def short_path(path: str | os.PathLike[str]) -> str:
     return os.fspath(path).removeprefix(os.path.join(os.getcwd(), ""))
 

@@ -16,8 +16,8 @@ def make_folder(folder: Path) -> None:
 
 
 def code_stamp(command: Path, *programs: Path) -> str:
-    """For a cache's key. It differs when the compiler does, or the code in a command's folder, or a program."""
-    homes = command, Path(nola_core.__file__).parent / "compiler"
+    """For a cache's key. It changes with the compiler, the tree, the code in a command's folder, and each program."""
+    homes = command, Path(__file__).parent / "tree", Path(nola_core.__file__).parent / "compiler"
     files = sorted(str(file) for home in homes for file in home.rglob("*.py"))
     statuses = {name: os.stat(name) for name in (*files, *map(str, programs))}
     return ascii([(name, status.st_size, status.st_mtime_ns) for name, status in statuses.items()])

@@ -5,30 +5,32 @@ Of `call(book, slot("fault", int))` ty can say only that no overload matches. So
 what was expected. A lambda would be shorter, but could hold no `await`, and would lose what ty has narrowed.
 """
 
-import ast
-
-from nola_cli.check.names import Names
+from nola_core.compiler.nodes import CallIntent, Phrase, Scan, Span
 from nola_core.compiler.positions import PositionMap, Segment
 
+CallSpans = tuple[Span, int]  # in the source: the function, and the end of the whole call
 # The made text's span to replace, the code to put there, and the source span that this stands for.
 Edit = tuple[int, int, str, int, int]
 
 
-def with_direct_calls(lowered: PositionMap, names: Names) -> PositionMap:
+def call_intents_in(scan: Scan) -> list[CallSpans]:
+    found = [node.call if isinstance(node, Phrase) else node for node in scan.nodes]
+    calls = [node for node in found if isinstance(node, CallIntent) and node.arguments != "generator"]
+    return [((call.start, call.callee_end), call.end) for call in calls]
+
+
+def with_direct_calls(lowered: PositionMap, calls: list[CallSpans]) -> PositionMap:
     edits: list[Edit] = []
     text = lowered.text
-    for call, scope in names.calls:
-        if names.api(call.func, scope) != "call" or not call.args:
+    for callee, call_end in calls:
+        first, end = lowered.lowered_offset(callee[0]), lowered.lowered_offset(call_end, end=True)
+        if first is None or end is None or not text.startswith(lowered.source[slice(*callee)], first):
             continue
-        if not isinstance(call.args[0], ast.Name | ast.Attribute | ast.Subscript):
-            continue
-        (start, end), (first, last) = lowered.text_lines.span(call), lowered.text_lines.span(call.args[0])
-        after = end - len(text[last:end].lstrip())
-        whole, callee = lowered.source_span(start, end), lowered.source_span(first, last)
+        after = end - len(text[first + callee[1] - callee[0] : end].lstrip())
         if text[after] == "," or after == end - 1:  # else the callee is in parentheses, or has a comment after it
             edits.append((first, first, "(", *callee))
             edits.append((after, after + (text[after] == ","), "(", *callee))
-            edits.append((end, end, ",).__iter__().__next__)", *whole))
+            edits.append((end, end, ",).__iter__().__next__)", callee[0], call_end))
     return _edited(lowered, sorted(edits, reverse=True)) if edits else lowered
 
 

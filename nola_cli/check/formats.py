@@ -5,20 +5,22 @@ import os
 import sys
 from collections.abc import Callable
 
-from nola_cli.check import Report
+from nola_cli.check.project import Report
 from nola_cli.output import count, paint, print_diagnostic, short_path
 from nola_core.diagnostic import printable
 
 
 def as_text(report: Report) -> None:
-    for finding in report.findings:
+    for finding in report.diagnostics:
         print_diagnostic(finding, sys.stdout)
         print()
-    errors = sum(finding.severity == "error" for finding in report.findings)
-    counts = [(errors, "error"), (len(report.findings) - errors, "warning")]
+    errors = sum(finding.severity == "error" for finding in report.diagnostics)
+    counts = [(errors, "error"), (len(report.diagnostics) - errors, "warning")]
     found = " and ".join(count(number, noun) for number, noun in counts if number)
     if found:
         print(paint(f"Found {found} in {count(report.files, 'file')}.", "red" if errors else "yellow"))
+        if fixable := sum(any(fix.is_safe for fix in finding.fixes) for finding in report.findings):
+            print(f"`nola check --fix` corrects {fixable:,}.")
     else:
         print(paint(f"No problems in {count(report.files, 'file')}.", "green"))
 
@@ -33,7 +35,7 @@ def as_json(report: Report) -> None:
             "severity": finding.severity,
             "message": finding.message,
         }
-        for finding in report.findings
+        for finding in report.diagnostics
     ]
     print(json.dumps(entries, indent=2))
 
@@ -41,7 +43,7 @@ def as_json(report: Report) -> None:
 def as_github(report: Report) -> None:
     # GitHub reads a path from the top of the repository, wherever the step runs.
     top = os.path.join(os.environ.get("GITHUB_WORKSPACE") or os.getcwd(), "")
-    for finding in report.findings:
+    for finding in report.diagnostics:
         line = finding.line or 1
         fields = {"title": finding.code, "file": finding.path.removeprefix(top).replace(os.sep, "/"), "line": line}
         if finding.end_line > line:  # It takes columns only within one line.

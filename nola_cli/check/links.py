@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nola_cli.check.rules import CODES, Subject
-from nola_cli.check.symbols import Symbol
+from nola_cli.check.findings import Finding
 from nola_cli.check.workspace import Workspace
 from nola_cli.output import short_path
-from nola_core.diagnostic import Diagnostic
+from nola_core.errors import NolaError
 
+if TYPE_CHECKING:
+    from nola_cli.check.analysis import Analysis
+
+Symbol = int | None  # symbols.py describes them
+_CODES = {"dropped": "NOLA2022", "tool": "NOLA2002", "part": "NOLA2002", "value": "NOLA2010"}
 _DEEPEST = 100
 _BUILDERS = ("nola_core.ask", "nola_core.call", "nola_core.gather")
 _INTENT, _INTENT_METHOD = "<intent>", "<intent method>"
@@ -18,8 +22,7 @@ _INTENT, _INTENT_METHOD = "<intent>", "<intent method>"
 class Function(NamedTuple):
     path: str
     name: str
-    line: int  # and column: in the lowered text
-    column: int
+    number: int  # among its file's `Symbols.functions`
     parameters: list[Any]
     binding: str
     gives_intent: bool
@@ -59,26 +62,48 @@ class Links:
         self._depth = 0
         self._module = lru_cache(16)(workspace.module)
 
-    def findings(self, path: str) -> list[Diagnostic]:
-        """All of Nola's own findings in one file."""
-        facts = self._workspace.facts[path]
-        findings = [Diagnostic(*fields) for fields in facts["findings"]]
-        for subject, symbol, start, end in facts["questions"]:
-            for message, hint, detail in self._complaints(subject, self._value(path, symbol), path.endswith(".pyn")):
-                module = self._module(path)
-                finding = module.finding(start, end, CODES[subject], message, hint=hint, detail=detail)
-                if not module.echoes_fault(finding) and not module.is_silenced(finding.code, finding.line):
-                    findings.append(finding)
+    def findings(self, path: str) -> list[Finding]:
+        """What Nola's rules find in one file, before `# noqa` is applied."""
+        if path not in self._workspace.using_nola:
+            return []
+        facts = self._workspace.tree_facts(path)
+        findings = list(map(Finding.from_json, facts["findings"]))
+        try:
+            for index, (subject, symbol) in enumerate(facts["questions"]):
+                complaints = self._complaints(subject, self._value(path, symbol), path.endswith(".pyn"))
+                findings += [self._finding(path, index, *complaint) for complaint in complaints]
+        except NolaError as refusal:  # A place was needed, in a tree that does not print as its source.
+            findings.append(Finding(refusal.diagnostic))
         return findings
+
+    def _finding(self, path: str, index: int, message: str, hint: str, detail: str) -> Finding:
+        analysis = self._analysis(path)
+        question = analysis.rules.questions[index]
+        span, code = analysis.tree.span(question.node), _CODES[question.subject]
+        diagnostic = self._module(path).diagnostic(*span, code, message, hint=hint, detail=detail)
+        return Finding(diagnostic, tuple(analysis.rules.fixes_for(question)))
+
+    def _analysis(self, path: str) -> "Analysis":
+        """Of a file whose facts came from a tree."""
+        analysis = self._module(path).analysis
+        assert analysis
+        return analysis
 
     def tools_at(self, path: str, offset: int) -> list[Function]:
         """What the entry of a tool list at this offset of the source offers."""
-        for subject, symbol, start, end in self._workspace.facts[path]["questions"]:
-            if subject == "tool" and start <= offset < end:
-                return [tool for tool in self._tools(self._value(path, symbol), set()) if isinstance(tool, Function)]
+        analysis = self._module(path).analysis
+        for question in analysis.rules.questions if analysis else ():
+            if analysis and question.subject == "tool" and offset in range(*analysis.tree.span(question.node)):
+                tools = self._tools(self._value(path, question.symbol), set())
+                return [tool for tool in tools if isinstance(tool, Function)]
         return []
 
-    def _complaints(self, subject: Subject, value: Value, is_pyn: bool) -> Iterator[tuple[str, str, str]]:
+    def line_of(self, function: Function) -> int:
+        analysis = self._analysis(function.path)
+        start = analysis.tree.span(analysis.symbols.functions[function.number])[0]
+        return self._module(function.path).lines.position(start).line
+
+    def _complaints(self, subject: str, value: Value, is_pyn: bool) -> Iterator[tuple[str, str, str]]:
         how = "put `ask` before it" if is_pyn else "add .run(), or await it"
         if subject == "dropped" and value == _INTENT:
             detail = "Building an intent runs nothing, and its methods return a changed copy."
@@ -96,8 +121,7 @@ class Links:
     def _unfit(self, tool: Function) -> Iterator[tuple[str, str, str]]:
         for name, kind, is_annotated in tool.parameters:
             if kind == "*" or not is_annotated:
-                line = self._module(tool.path).lowered.to_source(tool.line, tool.column + 1).line
-                where = f"The model learns a tool from its signature, at {short_path(tool.path)}:{line}."
+                where = f"The model learns a tool from its signature, at {short_path(tool.path)}:{self.line_of(tool)}."
                 subject = f"the parameter `{name}` of the tool `{tool.name}`"
                 if kind == "*":
                     hint = f"take a list in its place, as in `{name}: list[str]`"
@@ -120,7 +144,7 @@ class Links:
                 names = ["__call__"] if "__call__" in value.members else [n for n in value.members if n[0] != "_"]
             else:
                 path = self._workspace.resolve(*value)
-                names = [n for n in self._workspace.facts[path]["offered"] if n[:1] != "_"] if path else []
+                names = [n for n in self._workspace.tree_facts(path)["offered"] if n[:1] != "_"] if path else []
             yield from (found for name in names if isinstance(found := self._attribute(value, name), Function))
 
     def _value(self, path: str, symbol: Symbol) -> Value:
@@ -129,7 +153,7 @@ class Links:
         if (path, symbol) not in self._values:
             self._values[path, symbol] = None  # for an import cycle
             self._depth += 1
-            self._values[path, symbol] = self._evaluate(path, self._workspace.facts[path]["table"][symbol])
+            self._values[path, symbol] = self._evaluate(path, self._workspace.tree_facts(path)["table"][symbol])
             self._depth -= 1
         return self._values[path, symbol]
 
@@ -140,6 +164,8 @@ class Links:
                 return name if is_known else _Import(path, name, level)
             case ["attribute", of, name]:
                 return self._attribute(self._value(path, of), name)
+            case ["intent"]:
+                return _INTENT
             case ["starred", name]:
                 return self._starred(path, name)
             case ["call", of, first, positions, keywords]:
@@ -181,7 +207,7 @@ class Links:
             return None
         inner = owner._replace(name=f"{owner.name}.{name}".lstrip("."))
         if path := self._workspace.resolve(*owner):
-            exports = self._workspace.facts[path]["exports"]
+            exports = self._workspace.tree_facts(path)["exports"]
             found = self._value(path, exports[name]) if name in exports else self._starred(path, name)
             if found is not None or not self._workspace.resolve(*inner):
                 return found
@@ -199,9 +225,9 @@ class Links:
         return found
 
     def _starred(self, path: str, name: str) -> Value:
-        for module, level in reversed(self._workspace.facts[path]["stars"]):
+        for module, level in reversed(self._workspace.tree_facts(path)["stars"]):
             if (source := self._workspace.resolve(path, module, level)) and not name.startswith("_"):
-                exports = self._workspace.facts[source]["exports"]
+                exports = self._workspace.tree_facts(source)["exports"]
                 if name in exports:
                     return self._value(source, exports[name])
         return None

@@ -27,10 +27,9 @@ _NOT_AN_INTENT = [
 
 
 def translate(complaints: list[Complaint], module: Module, mirror: Mirror) -> list[Diagnostic]:
-    if module.crashed or any(fault.code.startswith("NOLA1") for fault in module.faults):
+    if module.crashed or any(fault.diagnostic.code.startswith("NOLA1") for fault in module.faults):
         return []  # The text that ty read is a guess.
-    findings = (_finding(complaint, module, mirror) for complaint in complaints)
-    return [finding for finding in findings if finding and not module.echoes_fault(finding)]
+    return [found for complaint in complaints if (found := _finding(complaint, module, mirror))]
 
 
 def in_users_terms(text: str, module: Module, mirror: Mirror) -> str:
@@ -83,4 +82,4 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
         hint = f"this is an intent, and not yet its answer: {how}"
     elif is_ours(first) or is_ours(first - 1):
         message = re.sub(rf"Argument to {_FUNCTION} is", lambda found: f"A part of {_FORMS[found[1]]} is", message)
-    return module.finding(span[0], max(span), rule, message, hint=hint, severity=severity)
+    return module.diagnostic(span[0], max(span), rule, message, hint=hint, severity=severity)

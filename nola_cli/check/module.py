@@ -1,155 +1,193 @@
-"""One file, read once: its Python for ty, its findings, and the facts that other files' rules need."""
+"""One file, and each thing that the checker makes of it. Nothing is worked out before it is needed."""
 
 import ast
-import io
 import re
-import tokenize
 import warnings
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, NotRequired, TypedDict
 
-from nola_cli.check.direct_calls import with_direct_calls
-from nola_cli.check.names import Names
-from nola_cli.check.rules import Question, Rules
-from nola_cli.check.symbols import Entry, Symbol, Symbols
+from nola_cli.check.comments import Noqa, noqa_comments
+from nola_cli.check.direct_calls import call_intents_in, with_direct_calls
+from nola_cli.check.findings import Edit, Finding, Fix, diagnostic_at
+from nola_cli.check.lint_text import lint_text
 from nola_core.compiler import pipeline
-from nola_core.compiler.positions import PositionMap, unchanged
+from nola_core.compiler.nodes import Scan
+from nola_core.compiler.positions import Lines, PositionMap, unchanged
+from nola_core.compiler.scanner import scan
 from nola_core.compiler.sources import decode_source
 from nola_core.diagnostic import Diagnostic
-from nola_core.errors import NolaSyntaxError
+from nola_core.errors import NolaError, NolaSyntaxError
 
-_NOQA = r"(?i)#\s*noqa\b(?:\s*:\s*((?:[a-z]+\d+[\s,]*)*))?"
-_IMPORT = r"(?m)^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|.*)"
+if TYPE_CHECKING:
+    from nola_cli.check.analysis import Analysis
+
+# It also matches in strings and comments, which at worst makes the checker read a file that it does not need.
+_IMPORT = re.compile(
+    r"(?:\bfrom(?:[ \t]|\\\r?\n)*([. ]*)([\w.]*)(?:[ \t]|\\\r?\n)*)?\bimport\b(?:[ \t]|\\\r?\n)*"
+    r"(\((?:#.*+|[^()#])*+|(?:\\\r?\n|[\w \t.,])*+)"
+)
+_NO_FORMS = Scan([], [], [], 0, 0, False)
+
+
+class TreeFacts(TypedDict):
+    """What the rules found in a file's tree, and what other files' rules need to know of it."""
+
+    stars: list[tuple[str, int]]
+    table: list[list[Any]]
+    exports: dict[str, int | None]
+    offered: list[str]
+    findings: list[Any]
+    questions: list[tuple[str, int]]
 
 
 class Facts(TypedDict):
     """JSON, and a function of the file's bytes and name alone."""
 
     digest: str
-    text: str  # what the mirror holds
+    text: str  # what ty reads
+    lint_text: str | None  # what ruff reads, if the file is linted
     imports: list[tuple[str, int]]  # each name with its count of leading dots
-    stars: list[tuple[str, int]]
-    table: list[Entry]
-    exports: dict[str, Symbol]
-    offered: list[str]
-    findings: list[Any]  # the fields of a Diagnostic
-    questions: list[Question]
+    mentions_nola: bool
+    faults: list[Any]
+    noqa: list[Noqa]
+    tree: NotRequired[TreeFacts]
+
+
+class _Compiled(NamedTuple):
+    positions: PositionMap
+    alias: str
+    faults: list[Finding]
 
 
 class Module:
     def __init__(self, path: str, content: bytes | str) -> None:
         self.path, self.is_pyn = path, path.endswith(".pyn")
-        self.faults: list[Diagnostic] = []  # what would stop an import
-        self.alias = ""
-        self.names: Names | None = None
+        self._undecodable: list[Finding] = []
+        self._refusal: list[Finding] = []
         try:
             self.source = content if isinstance(content, str) else decode_source(content, path)
         except NolaSyntaxError as error:
-            self.source, self.faults = "", list(error.diagnostics)
-        self.lowered = PositionMap(self.source, unchanged(self.source))
-        try:
-            self._read()
-        except Exception as error:  # One file must not stop the others, nor the editor.
-            message = f"Nola failed on this file: {type(error).__name__}: {error}"
-            hint = "this is a fault in Nola; report it with the code that sets it off"
-            self.faults, self.names = [Diagnostic("NOLA2021", message, path, 1, 1, hint=hint)], None
+            self.source, self._undecodable = "", [Finding(error.diagnostic)]
 
-    def _read(self) -> None:
-        if self.is_pyn:
-            _, self.lowered, self.alias, faults = pipeline.lower(self.source, self.path, tolerant=True)
-            self.faults += faults
-        if self.crashed:
-            return
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.source)
+
+    @property
+    def lowered(self) -> PositionMap:
+        return self._compiled.positions
+
+    @property
+    def alias(self) -> str:
+        """The name under which the lowered text reaches `nola_core`, or "" if the source is plain Python."""
+        return self._compiled.alias
+
+    @property
+    def faults(self) -> list[Finding]:
+        """What would stop an import."""
+        return self._compiled.faults
+
+    @property
+    def crashed(self) -> bool:
+        return any(fault.diagnostic.code == "NOLA2021" for fault in self.faults)
+
+    @cached_property
+    def scan(self) -> Scan:
+        return scan(self.source) if self.is_pyn else _NO_FORMS
+
+    @cached_property
+    def _compiled(self) -> _Compiled:
+        if self.is_pyn and not self._undecodable:
+            lowered = pipeline.lower(self.source, self.path, tolerant=True)
+            faults = [Finding(fault, self._fixes_for(fault, lowered)) for fault in lowered.diagnostics]
+            return _Compiled(lowered.map, lowered.alias, faults)
+        faults = self._undecodable
         try:
-            self.names = Names(parse(self.lowered.text))
+            with warnings.catch_warnings(action="ignore"):
+                ast.parse(self.source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            self.faults = self.faults or [self._not_python(error)]
+            faults = [Finding(self._not_python(error))]
+        return _Compiled(PositionMap(self.source, unchanged(self.source)), "", faults)
+
+    def _fixes_for(self, fault: Diagnostic, lowered: pipeline.Lowered) -> tuple[Fix, ...]:
+        start, end = self.lines.offset(fault.line, fault.column), self.lines.offset(fault.end_line, fault.end_column)
+        if fault.code == "NOLA2024":
+            readings = {"Put its value into the words": "$", "Send the braces as they are": "\\"}
+            return tuple(Fix(title, (Edit(start, start, mark),)) for title, mark in readings.items())
+        for problem in getattr(lowered, "problems", ()):
+            if problem[:3] == (start, end, fault.code) and problem.fix:
+                title = "Ask for a bool" if fault.code == "NOLA1018" else f"Write {' '.join(problem.fix.split())}"
+                return (Fix(title, (Edit(start, end, problem.fix),), is_safe=True),)
+        return ()
 
     def _not_python(self, error: Exception) -> Diagnostic:
-        lines, hint = self.lowered.source_lines, "correct the Python at this place"
+        hint = "correct the Python at this place"
         if not isinstance(error, SyntaxError):
             return Diagnostic("NOLA1001", f"Python cannot read this file: {error}", self.path, 1, 1, hint=hint)
         as_nola = pipeline.lower(self.source, self.path, tolerant=True)
         if as_nola.alias and not as_nola.diagnostics:
             hint = "this is Nola's syntax: rename the file so that it ends in .pyn"
-        start = lines.offset(error.lineno or 1, error.offset or 1)
-        end = lines.offset(error.end_lineno or error.lineno or 1, error.end_offset or 1)
-        return self.finding(start, max(start, end), "NOLA1001", error.msg, hint=hint)
+        start = self.lines.offset(error.lineno or 1, error.offset or 1)
+        end = self.lines.offset(error.end_lineno or error.lineno or 1, error.end_offset or 1)
+        return self.diagnostic(start, max(start, end), "NOLA1001", error.msg, hint=hint)
 
-    @property
-    def crashed(self) -> bool:
-        return any(fault.code == "NOLA2021" for fault in self.faults)
+    @cached_property
+    def analysis(self) -> "Analysis | None":
+        """None if the file has no tree. Unless a fault explains that, `tree_facts` holds the reason."""
+        from nola_cli.check.analysis import Analysis
+        from nola_cli.tree import parse
+
+        try:
+            return Analysis(parse(self.source, self.path, self.scan))
+        except NolaError as error:
+            refusal = error.diagnostic._replace(line=error.diagnostic.line or 1)
+        except Exception as error:  # One file must not stop the others, nor the editor.
+            message = f"Nola failed on this file: {type(error).__name__}: {error}"
+            hint = "this is a fault in Nola; report it with the code that sets it off"
+            refusal = Diagnostic("NOLA2021", message, self.path, 1, 1, hint=hint)
+        self._refusal = [] if self.faults else [Finding(refusal)]
+        return None
 
     @cached_property
     def typed(self) -> PositionMap:
         """From the source to the text that ty reads."""
-        return with_direct_calls(self.lowered, self.names) if self.names else self.lowered
+        if any(fault.diagnostic.code == "NOLA1001" for fault in self.faults) or self.crashed:
+            return self.lowered
+        calls = call_intents_in(self.scan)
+        if "nola_core" in self.source and re.search(r"\bcall\b", self.source) and self.analysis:
+            calls += self.analysis.plain_call_intents
+        return with_direct_calls(self.lowered, calls)
+
+    @cached_property
+    def linted(self) -> PositionMap:
+        """From the source to the text that ruff reads."""
+        return lint_text(self.source, self.scan)
 
     @cached_property
     def facts(self) -> Facts:
-        names = self.names or Names(ast.Module([], []))
-        symbols = Symbols(names)
-        rules = Rules(self, names, symbols)
-        return {
+        """Without `tree`, which most `.py` files never need."""
+        imports = {
+            (f"{module}.{name}".strip("."), dots.count("."))
+            for dots, module, names in _IMPORT.findall(self.source)
+            for name in ["", *re.findall(r"[\w.]+", re.sub("#.*", "", names))]
+        }
+        facts: Facts = {
             "digest": "",
             "text": self.typed.text,
-            "imports": sorted(names.imports if self.names else _likely_imports(self.source)),
-            "stars": names.stars,
-            "exports": symbols.exports(),
-            "offered": symbols.offered(),
-            "table": symbols.table,
-            "findings": [*self.faults, *rules.findings],
-            "questions": rules.questions,
+            "lint_text": self.linted.text if self.is_pyn and not self.faults else None,
+            "imports": sorted(imports - {("", 0)}),
+            "mentions_nola": bool(self.alias or re.search(r"nola_core|\bask\s*\(", self.source)),
+            "faults": self.faults,
+            "noqa": noqa_comments(self.lowered),
         }
-
-    def finding(self, start: int, end: int, code: str, message: str, **more: Any) -> Diagnostic:
-        """About this span of the source."""
-        lines = self.lowered.source_lines
-        first, last = lines.position(start), lines.position(end)
-        return Diagnostic(code, message, self.path, *first, *last, lines.line(first.line), **more)
-
-    def echoes_fault(self, finding: Diagnostic) -> bool:
-        """Around a compile error the lowered text is a guess, and so is anything found in it."""
-        return any(
-            fault.line <= finding.end_line and finding.line <= max(fault.line, fault.end_line) for fault in self.faults
-        )
-
-    def is_silenced(self, code: str, line: int) -> bool:
-        codes = self._noqa.get(line, ())
-        return code in codes or "" in codes
+        return {**facts, "tree": self.tree_facts} if "analysis" in vars(self) else facts
 
     @cached_property
-    def _noqa(self) -> dict[int, set[str]]:
-        """The codes silenced on each line. A comment covers its whole statement, as a text's lines can hold none."""
-        silenced: dict[int, set[str]] = {}
-        if "noqa" not in self.source.lower():
-            return silenced
-        codes, first = set[str](), 0
-        try:
-            for token in tokenize.generate_tokens(io.StringIO(self.lowered.text, None).readline):
-                line = self.lowered.to_source(token.start[0], token.start[1] + 1).line
-                if token.type == tokenize.COMMENT:
-                    for found in re.finditer(_NOQA, token.string) if first else ():
-                        codes |= {""} if found[1] is None else set(re.findall(r"\w+", found[1].upper()))
-                elif token.type == tokenize.NEWLINE:
-                    silenced |= dict.fromkeys(range(first, line + 1), codes) if codes else {}
-                    codes, first = set(), 0
-                elif token.string.strip():
-                    first = first or line
-        except (tokenize.TokenError, SyntaxError):
-            pass
-        return silenced
+    def tree_facts(self) -> TreeFacts:
+        if self.analysis:
+            return self.analysis.facts()
+        return {"stars": [], "table": [], "exports": {}, "offered": [], "findings": self._refusal, "questions": []}
 
-
-def parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
-
-
-def _likely_imports(source: str) -> set[tuple[str, int]]:
-    """Half-typed code has no tree, yet completion in it needs its imports."""
-    return {
-        (f"{module}.{name}".strip("."), len(dots))
-        for dots, module, names in re.findall(_IMPORT, source)
-        for name in ["", *re.findall(r"[\w.]+", names)]
-    }
+    def diagnostic(self, start: int, end: int, code: str, message: str, **more: Any) -> Diagnostic:
+        """About this span of the source."""
+        return diagnostic_at(self.path, self.lines, start, end, code, message, **more)

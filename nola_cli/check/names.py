@@ -1,155 +1,222 @@
 """What the names in one file stand for, as far as its own text says.
 
 A name counts only where it is bound exactly once, so whatever is in doubt is unknown, and no rule fires on it.
+LibCST's ScopeProvider knows more, but would take four times as long as the whole check.
 """
 
-import ast
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-_STARRED = frozenset({"ask", "call", "context", "gather", "infer", "members", "slot", "splice", "Context", "Intent"})
-_OWN_SCOPE = frozenset({ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp})
-_CAPTURES = {ast.ExceptHandler: "name", ast.MatchAs: "name", ast.MatchStar: "name", ast.MatchMapping: "rest"}
-_NEVER_NODES = {"ctx", "op", "ops", "attr", "arg", "name", "type_comment", "conversion", "is_async", "simple"}
-_FIELDS: dict[type, list[str]] = {}
+import libcst as cst
+from libcst.helpers import get_full_name_for_node
+
+from nola_cli.tree import nodes
+from nola_cli.tree.walking import children
+
+_STARRED = frozenset(
+    {"ask", "call", "context", "gather", "infer", "members", "slot", "splice", "using", "Context", "Intent"}
+)
+_SCOPES = frozenset({cst.FunctionDef, cst.ClassDef, cst.Lambda})
+_SCOPES |= {cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp}
+# The nodes that bind names to something that we cannot follow, each with the field that holds those names.
+_TARGETS: dict[type, str] = dict.fromkeys(
+    [cst.AssignTarget, cst.AugAssign, cst.For, cst.CompFor, cst.NamedExpr, cst.Del], "target"
+)
+_TARGETS |= dict.fromkeys([cst.AsName, cst.MatchAs, cst.MatchStar, cst.TypeAlias], "name") | {cst.MatchMapping: "rest"}
+_COLLECTED = frozenset(
+    {cst.Call, cst.Expr, cst.Yield, cst.FunctionDef, nodes.ContextName}
+    | {nodes.Ask, nodes.Stored, nodes.ContextStatement, nodes.Texts, nodes.Callee}
+)
 
 
-class Imported:
+class Imported(NamedTuple):
     """`import module`, or `from module import name`."""
 
-    def __init__(self, module: str, level: int = 0, name: str = "") -> None:
-        self.module, self.level, self.name = module, level, name
+    module: str
+    level: int = 0
+    name: str = ""
 
 
-Binding = Imported | ast.AST | None
+Binding = Imported | cst.CSTNode | None
 
 
 class Scope:
-    def __init__(self, node: ast.AST, parent: "Scope | None") -> None:
+    def __init__(self, node: cst.CSTNode, parent: "Scope | None") -> None:
         self.node, self.parent = node, parent
         self.bound: dict[str, Binding] = {}
-        self.is_generator = False
+        self.assigned: list[cst.Name] = []
+        self.mentioned: set[str] = set()  # here or in a scope inside
 
     def bind(self, name: str, binding: Binding) -> None:
-        earlier = self.bound.get(name, binding)
-        are_imports = isinstance(earlier, Imported) and isinstance(binding, Imported)
-        self.bound[name] = binding if earlier is binding or (are_imports and vars(earlier) == vars(binding)) else None
+        self.bound[name] = binding if self.bound.get(name, binding) == binding else None
+
+    def assign(self, target: cst.CSTNode | None, binding: Binding = None) -> None:
+        for name in names_in_target(target):
+            self.bind(name.value, binding)
+            self.assigned.append(name)
 
     def owner(self, name: str) -> "Scope | None":
         scope: Scope | None = self
-        while scope and not (name in scope.bound and (scope is self or not isinstance(scope.node, ast.ClassDef))):
+        while scope and not (name in scope.bound and (scope is self or type(scope.node) is not cst.ClassDef)):
             scope = scope.parent
         return scope
+
+    def binding(self, name: str) -> Binding:
+        owner = self.owner(name)
+        return owner.bound[name] if owner else None
 
 
 class Names:
     """One pass over a tree. It also sets aside the nodes that the rules look at, each with its scope."""
 
-    def __init__(self, tree: ast.Module) -> None:
-        self.top = Scope(tree, None)
-        self.inside: dict[ast.AST, Scope] = {}
-        self.calls: list[tuple[ast.Call, Scope]] = []
-        self.dropped: list[tuple[ast.Call, Scope]] = []
-        self.tests: list[tuple[ast.expr, Scope]] = []
-        self.imports: set[tuple[str, int]] = set()
+    def __init__(self, module: cst.Module) -> None:
+        self.top = Scope(module, None)
+        self.inside: dict[cst.CSTNode, Scope] = {}
         self.stars: list[tuple[str, int]] = []
-        pending: list[tuple[list[Any], Scope]] = [(list(tree.body), self.top)]
-        for nodes, scope in pending:
-            for node in nodes:
+        self._collected: dict[type, list[tuple[Any, Scope]]] = defaultdict(list)
+        self._parents: dict[int, cst.CSTNode] = {}
+        pending: list[tuple[list[cst.CSTNode], Scope]] = [([module], self.top)]
+        for todo, scope in pending:
+            for node in todo:
                 kind = type(node)
-                if kind is ast.Name:
-                    if type(node.ctx) is not ast.Load:
-                        scope.bind(node.id, None)
-                elif kind in _OWN_SCOPE or kind in (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef):
-                    inner = self.inside[node] = Scope(node, scope)
-                    pending.append((_children(node), inner))
-                    if kind not in _OWN_SCOPE:
-                        scope.bind(node.name, node)
-                elif kind is not ast.Constant and isinstance(node, ast.AST):
-                    nodes += self._visit(node, scope)
+                if kind is cst.Name:
+                    scope.mentioned.add(node.value)  # type: ignore[attr-defined]
+                    continue
+                if kind in _COLLECTED:
+                    self._collected[kind].append((node, scope))
+                inner = self._visit(node, scope)
+                for child in inner:
+                    self._parents[id(child)] = node
+                if kind in _SCOPES:
+                    self.inside[node] = Scope(node, scope)
+                    pending.append((inner, self.inside[node]))
+                else:
+                    todo += inner
+        for _, scope in reversed(pending):
+            if scope.parent:
+                scope.parent.mentioned |= scope.mentioned
 
-    def _visit(self, node: Any, scope: Scope) -> list[Any]:
+    def all(self, kind: type) -> list[tuple[Any, Scope]]:
+        """Every node of one of the kinds that are set aside, with the scope that it stands in."""
+        return self._collected[kind]
+
+    def parent(self, node: cst.CSTNode) -> cst.CSTNode:
+        return self._parents[id(node)]
+
+    def around(self, node: cst.CSTNode, scope: Scope) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
+        """Each node that holds this one, from the nearest out to its scope's own, with the child that it came from."""
+        while node is not scope.node:
+            child, node = node, self.parent(node)
+            yield node, child
+
+    def _visit(self, node: Any, scope: Scope) -> list[cst.CSTNode]:
+        """Note what a node binds, and give the children that are still to be read."""
         kind = type(node)
-        if kind is ast.Call:
-            self.calls.append((node, scope))
-        elif kind is ast.Attribute:
+        if kind is cst.Attribute or kind is cst.Arg:
             return [node.value]
-        elif kind is ast.Expr and type(node.value) is ast.Call:
-            self.dropped.append((node.value, scope))
-        elif kind is ast.Assign and len(node.targets) == 1 and type(node.targets[0]) is ast.Name:
-            scope.bind(node.targets[0].id, node)
-            return [node.value]
-        elif kind is ast.AnnAssign and type(node.target) is ast.Name:
-            scope.bind(node.target.id, node)
-            return [node.value, node.annotation]
-        elif kind is ast.arg:
-            scope.bind(node.arg, node)
-        elif kind is ast.If or kind is ast.While:
-            self.tests.append((node.test, scope))
-        elif kind is ast.Yield or kind is ast.YieldFrom:
-            scope.is_generator = True
-        elif kind is ast.Import or kind is ast.ImportFrom:
+        if kind is cst.Assign and len(node.targets) == 1 and isinstance(target := node.targets[0].target, cst.Name):
+            scope.assign(target, node)
+            return [target, node.value]
+        if kind is cst.Import or kind is cst.ImportFrom:
             self._import(node, scope)
             return []
-        elif kind is ast.Global or kind is ast.Nonlocal:
-            for name in node.names:
-                outer = self.top if kind is ast.Global else scope.parent and scope.parent.owner(name)
+        if kind is cst.Param:
+            scope.bind(node.name.value, node)
+            return [child for child in (node.annotation, node.default) if child]
+        if kind is cst.AnnAssign:
+            scope.assign(node.target, node)
+        elif kind is cst.FunctionDef or kind is cst.ClassDef:
+            scope.bind(node.name.value, node)
+        elif kind in _TARGETS:
+            scope.assign(getattr(node, _TARGETS[kind]))
+        elif kind is cst.Global or kind is cst.Nonlocal:
+            for name in (item.name.value for item in node.names):
+                outer = self.top if kind is cst.Global else scope.parent and scope.parent.owner(name)
                 (outer or scope).bound[name] = scope.bound[name] = None
-        elif kind in _CAPTURES and (name := getattr(node, _CAPTURES[kind])):
-            scope.bind(name, None)
-        return _children(node)
+        return children(node)
 
-    def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                self.imports.add((alias.name, 0))
-                first = alias.name.partition(".")[0]
-                scope.bind(alias.asname or first, Imported(alias.name if alias.asname else first))
-            elif alias.name == "*":
-                self.imports.add((node.module or "", node.level))
-                self.stars.append((node.module or "", node.level))
-            else:
-                self.imports.add((f"{node.module or ''}.{alias.name}".lstrip("."), node.level))
-                scope.bind(alias.asname or alias.name, Imported(node.module or "", node.level, alias.name))
+    def _import(self, node: cst.Import | cst.ImportFrom, scope: Scope) -> None:
+        if isinstance(node, cst.Import):
+            for alias in node.names:
+                first = alias.evaluated_name.partition(".")[0]
+                scope.bind(alias.evaluated_alias or first, Imported(alias.evaluated_name if alias.asname else first))
+            return
+        module, level = (node.module and get_full_name_for_node(node.module)) or "", len(node.relative)
+        if isinstance(node.names, cst.ImportStar):
+            self.stars.append((module, level))
+        else:
+            for alias in node.names:
+                scope.bind(alias.evaluated_alias or alias.evaluated_name, Imported(module, level, alias.evaluated_name))
 
-    def dotted(self, node: ast.AST | None, scope: Scope) -> str:
+    def dotted(self, node: cst.CSTNode | None, scope: Scope) -> str:
         """The full name of something imported, such as "functools.partial". A builtin has its bare name."""
         tail = ""
-        while isinstance(node, ast.Attribute):
-            tail = f".{node.attr}{tail}"
+        while type(node) is cst.Attribute:
+            tail = f".{node.attr.value}{tail}"
             node = node.value
-        if not isinstance(node, ast.Name):
+        if type(node) is not cst.Name:
             return ""
-        if not (owner := scope.owner(node.id)):
-            is_ours = node.id in _STARRED and ("nola_core", 0) in self.stars
-            return f"{'nola_core.' if is_ours else ''}{node.id}{tail}"
-        binding = owner.bound[node.id]
+        if not (owner := scope.owner(node.value)):
+            is_ours = node.value in _STARRED and ("nola_core", 0) in self.stars
+            return f"{'nola_core.' if is_ours else ''}{node.value}{tail}"
+        binding = owner.bound[node.value]
         if not isinstance(binding, Imported) or binding.level:
             return ""
         return f"{binding.module}.{binding.name}".rstrip(".") + tail
 
-    def api(self, node: ast.AST | None, scope: Scope) -> str:
+    def api(self, node: cst.CSTNode | None, scope: Scope) -> str:
         """Which of nola_core's public names this is, or ""."""
         package, _, name = self.dotted(node, scope).partition(".")
         return name if package == "nola_core" else ""
 
-    def is_context(self, parameter: ast.arg, scope: Scope) -> bool:
-        written = parameter.annotation
-        return self.api(written.value if isinstance(written, ast.Subscript) else written, scope) == "Context"
+    def decorators(self, function: cst.FunctionDef, scope: Scope) -> list[str]:
+        written = (each.decorator for each in function.decorators)
+        return [self.dotted(each.func if isinstance(each, cst.Call) else each, scope) for each in written]
 
-    def is_infer(self, function: Function, scope: Scope) -> bool:
-        return any(self.api(decorator, scope) == "infer" for decorator in function.decorator_list)
+    def is_infer(self, function: cst.CSTNode, scope: Scope) -> bool:
+        return isinstance(function, cst.FunctionDef) and (
+            type(function.asynchronous) is nodes.InferKeyword or "nola_core.infer" in self.decorators(function, scope)  # type: ignore[comparison-overlap]
+        )
+
+    def is_context(self, parameter: cst.Param, scope: Scope) -> bool:
+        written = parameter.annotation.annotation if parameter.annotation else None
+        return type(parameter.name) is nodes.ContextName or self.api(generic_of(written), scope) == "Context"
+
+    def declared_type(self, binding: Binding, scope: Scope) -> cst.BaseExpression | None:
+        """The annotation of a parameter or variable, without `Context[...]` around it."""
+        if not isinstance(binding, cst.Param | cst.AnnAssign) or not binding.annotation:
+            return None
+        written = binding.annotation.annotation
+        if isinstance(written, cst.Subscript) and self.api(written.value, scope) == "Context":
+            return next(iter(type_arguments(written)), None)
+        return written
 
 
-def _children(node: ast.AST) -> list[Any]:
-    kind = type(node)
-    if kind not in _FIELDS:
-        _FIELDS[kind] = [name for name in node._fields if name not in _NEVER_NODES]
-    children: list[Any] = []
-    for name in _FIELDS[kind]:
-        child = getattr(node, name)
-        if type(child) is list:
-            children += child
-        elif child is not None:
-            children.append(child)
-    return children
+def generic_of(written: cst.BaseExpression | None) -> cst.BaseExpression | None:
+    """`list` for `list[int]`."""
+    return written.value if isinstance(written, cst.Subscript) else written
+
+
+def type_arguments(written: cst.Subscript) -> list[cst.BaseExpression]:
+    return [element.slice.value for element in written.slice if isinstance(element.slice, cst.Index)]
+
+
+def names_in_target(target: cst.CSTNode | None) -> Iterator[cst.Name]:
+    if isinstance(target, cst.Name):
+        yield target
+    elif isinstance(target, cst.Tuple | cst.List):
+        for element in target.elements:
+            yield from names_in_target(element.value)
+
+
+def parameters_of(function: cst.FunctionDef) -> list[tuple[cst.Param, str]]:
+    """Each with its kind: "position", "*", "keyword" or "**"."""
+    given = function.params
+    kinds: list[tuple[str, list[Any]]] = [
+        ("position", [*given.posonly_params, *given.params]),
+        ("*", [given.star_arg]),
+        ("keyword", [*given.kwonly_params]),
+        ("**", [given.star_kwarg]),
+    ]
+    return [(parameter, kind) for kind, some in kinds for parameter in some if type(parameter) is cst.Param]

@@ -1,189 +1,297 @@
-"""The rules that one file can answer alone, and the questions that it leaves for links.py.
+"""The rules about one prompt or one function, and the questions that a file leaves for links.py.
 
-They read lowered Python. A mistake that the compiler refuses in `.pyn` syntax is looked for only in calls of the plain
-API that the user wrote. Advice is in the syntax of the place that it is about.
+A mistake that the compiler refuses in Nola's syntax is looked for only in calls of the plain API, so that it is
+reported once. Advice is in the syntax of the place that it is about.
 """
 
-import ast
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal, NamedTuple
 
-from nola_cli.check.names import Function, Names, Scope
+import libcst as cst
+
+from nola_cli.check.findings import Edit, Fix
+from nola_cli.check.names import Scope, generic_of, parameters_of, type_arguments
+from nola_cli.check.prompts import Prompt, is_intent_method, method_of, start_of_chain
+from nola_cli.check.reporter import Reporter
 from nola_cli.check.symbols import Symbols
-from nola_core.diagnostic import Diagnostic
-
-if TYPE_CHECKING:
-    from nola_cli.check.module import Module
+from nola_cli.tree import nodes
 
 Subject = Literal["dropped", "tool", "part", "value"]
-Question = tuple[Subject, int, int, int]  # about a symbol, at a span of the source
-CODES: dict[Subject, str] = {"dropped": "NOLA2022", "tool": "NOLA2002", "part": "NOLA2002", "value": "NOLA2010"}
+
 _BRACED = r"(?<![{$])\{([^\W\d]\w*)(?:\.\w+)*\}"
+_AS_PATH = "write File({0}) to send the file, or str({0}) for its name"
+_AS_BYTES = "write Image({0}) or File({0}), or decode it to a str"
+_NEVER_SENT = {f"pathlib.{pure}{system}Path": _AS_PATH for pure in ("", "Pure") for system in ("", "Posix", "Windows")}
+_NEVER_SENT |= dict.fromkeys(["bytes", "bytearray", "memoryview"], _AS_BYTES)
+_COLLECTIONS = {"list", "set", "frozenset", "tuple", "typing.List", "typing.Sequence", "collections.abc.Sequence"}
+_TESTS = {cst.If: "test", cst.While: "test", cst.IfExp: "test", cst.Assert: "test", cst.CompIf: "test"}
+_TESTS |= {cst.MatchCase: "guard"}
+
+
+class Question(NamedTuple):
+    """What a node stands for can be known only by following its symbol into other files."""
+
+    subject: Subject
+    symbol: int
+    node: cst.BaseExpression
+    scope: Scope
 
 
 class Rules:
-    def __init__(self, module: "Module", names: Names, symbols: Symbols) -> None:
-        self._module, self._names, self._symbols = module, names, symbols
-        self.findings: list[Diagnostic] = []
+    def __init__(self, reporter: Reporter, symbols: Symbols, prompts: list[Prompt]) -> None:
+        self._names, self._symbols, self._report = symbols.names, symbols, reporter.report
+        self._tree, self._is_pyn = reporter.tree, reporter.tree.path.endswith(".pyn")
         self.questions: list[Question] = []
-        for call, scope in names.dropped:
-            if not (isinstance(call.func, ast.Attribute) and call.func.attr == "run"):
-                self._ask_later("dropped", call, scope)
-        wrapped = set()
-        for call, scope in names.calls:
-            name = names.api(call.func, scope)
-            if name in ("ask", "context") or (
-                getattr(call.func, "attr", "") == "with_task" and names.api(_first_call(call).func, scope) == "call"
-            ):
-                self._parts(call, scope)
-            elif name == "slot" and call.args:
-                self._words(call.args[0], scope, self._is_written(call))
-            elif name == "infer":
-                wrapped |= {getattr(argument, "id", "") for argument in call.args}
-            elif isinstance(call.func, ast.Name) and call.func.id == "ask" and not (scope.owner("ask") or names.stars):
+        names, wrapped = self._names, set()
+        for statement, scope in names.all(cst.Expr):
+            if type(statement.value) in (cst.Call, nodes.Stored) and method_of(statement.value) != "run":
+                self._ask_later("dropped", statement.value, scope)
+        for prompt in prompts:
+            self._prompt(prompt)
+        for name, scope in names.all(nodes.ContextName):
+            self._value(name, scope)
+        for call, scope in names.all(cst.Call):
+            if names.api(call.func, scope) == "infer":
+                wrapped |= {argument.value.value for argument in call.args if isinstance(argument.value, cst.Name)}
+            elif names.dotted(call.func, scope) == "ask" and not scope.owner("ask") and not names.stars:
                 self._undefined_ask(call.func)
-        for test, scope in names.tests:
-            self._untyped_test(test, scope)
-        for node, inside in names.inside.items():
-            if isinstance(node, Function) and node.name not in wrapped:
-                self._function(node, inside)
+        for function, scope in names.all(cst.FunctionDef):
+            if names.is_infer(function, scope) or function.name.value in wrapped:
+                self._infer_function(function, names.inside[function])
+            elif not function.decorators:
+                self._plain_function(function, scope)
 
-    def _parts(self, call: ast.Call, scope: Scope) -> None:
-        is_written, after_words = self._is_written(call), False
-        for part in call.args:
-            part = part.body if isinstance(part, ast.Lambda) else part
-            if isinstance(part, ast.Dict):
-                for value in part.values:
-                    self._ask_later("value", value, scope)
-            elif isinstance(part, ast.List):
-                self._tools(part, scope, is_written)
-            elif is_written and after_words and self._is_str(part, scope):
-                name = getattr(part, "id", "")
+    def _prompt(self, prompt: Prompt) -> None:
+        scope, previous = prompt.scope, None
+        for role, node in prompt.parts:
+            if role == "value":
+                self._value(node, scope)
+            elif role == "tools":
+                self._tools(node, prompt)
+            elif role == "words" and previous is not None and prompt.is_plain and self._are_adjacent(previous, node):
+                name = node.value if isinstance(node, cst.Name) else ""
                 hint = f'pass data under a name, as in {{"{name}": {name}}}' if name else "join your words into one str"
-                self._report(part, "NOLA1024", "two str parts in a row", hint)
+                self._report(node, "NOLA1024", "two str parts in a row", hint)
             else:
-                self._ask_later("part", part, scope)
-                self._words(part, scope, is_written)
-            after_words = self._is_str(part, scope)
+                self._ask_later("part", node, scope)
+                self._words(node, prompt)
+            previous = node if role == "words" else None
+        if not prompt.has_type and (use := self._use_of_answer(prompt.node, scope)):
+            self._untyped(prompt, use)
 
-    def _tools(self, tools: ast.List, scope: Scope, is_written: bool) -> None:
-        if is_written and not tools.elts:
+    def _are_adjacent(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
+        """Are these two whole arguments? What a lambda returns may stand beside words."""
+        return not any(isinstance(self._names.parent(node), cst.Lambda) for node in (first, second))
+
+    def _value(self, node: cst.BaseExpression, scope: Scope) -> None:
+        if type(node) is not nodes.ContextName:
+            self._ask_later("value", node, scope)
+        if isinstance(node, cst.Name):
+            self._can_be_sent(node, scope.binding(node.value), scope)
+
+    def _can_be_sent(self, name: cst.Name, binding: object, scope: Scope) -> None:
+        if not isinstance(binding, cst.Param | cst.AnnAssign):
+            return
+        written = self._names.declared_type(binding, scope)
+        if isinstance(written, cst.Subscript) and self._names.dotted(generic_of(written), scope) in _COLLECTIONS:
+            written, each = next(iter(type_arguments(written)), None), "item"
+        else:
+            each = name.value
+        kind = self._names.dotted(written, scope)
+        if kind in _NEVER_SENT:
+            message = f"`{name.value}` cannot be sent to a model, as it is or holds `{kind.removeprefix('pathlib.')}`"
+            self._report(name, "NOLA3009", message, _NEVER_SENT[kind].format(each))
+
+    def _tools(self, tools: cst.BaseExpression, prompt: Prompt) -> None:
+        if not isinstance(tools, cst.List):  # a comprehension
+            return
+        if prompt.is_plain and not tools.elements:
             self._report(tools, "NOLA1021", "this tool list is empty", "name a function in it, or leave it out")
-        for entry in tools.elts:
-            if is_written and isinstance(entry, ast.Constant):
+        for entry in (element.value for element in tools.elements):
+            is_constant = isinstance(entry, cst.Name) and entry.value in ("None", "True", "False")
+            if prompt.is_plain and (is_constant or isinstance(entry, cst.BaseString | cst.BaseNumber | cst.Ellipsis)):
                 hint = "list the functions themselves; data goes in a mapping"
                 self._report(entry, "NOLA1021", "a literal cannot be a tool", hint)
-            self._ask_later("tool", entry, scope)
+            self._ask_later("tool", entry, prompt.scope)
 
-    def _words(self, words: ast.expr, scope: Scope, is_written: bool) -> None:
+    def _words(self, words: cst.BaseExpression, prompt: Prompt) -> None:
+        scope = prompt.scope
+        for hole in words.holes if isinstance(words, nodes.Text) else ():
+            if isinstance(hole.expression, cst.Name):
+                self._can_be_sent(hole.expression, scope.binding(hole.expression.value), scope)
         for spliced in self._spliced(words, scope):
-            owner = scope.owner(spliced.id)
-            parameter = owner and owner.bound[spliced.id]
-            if owner and isinstance(parameter, ast.arg) and self._names.is_context(parameter, owner):
-                name = spliced.id
+            name, parameter = spliced.value, scope.binding(spliced.value)
+            if isinstance(parameter, cst.Param) and self._names.is_context(parameter, scope):
                 self._report(
                     spliced,
                     "NOLA2023",
                     f"the context parameter `{name}` is spliced into your own words",
                     f'leave it out, or pass it as data: {{"{name}": {name}}}'
-                    if is_written
+                    if prompt.is_plain
                     else f"leave it out, or write it as a value after the text: `...` {name}",
                     detail="The model already sees it as data. Among your words, it would be read as instructions.",
                     severity="warning",
                 )
-        if is_written and isinstance(words, ast.Constant) and isinstance(words.value, str):
-            for found in re.finditer(_BRACED, words.value):
-                if scope.owner(found[1]):
-                    message = f"{found[0]} would be sent as it is written, not as its value"
-                    hint = f'pass it as data, {{"{found[1]}": {found[1]}}}, or make the words an f-string'
-                    self._report(words, "NOLA2024", message, hint)
+        while isinstance(words, cst.ConcatenatedString):
+            self._string(words.left, scope)
+            words = words.right
+        self._string(words, scope)
 
-    def _spliced(self, words: ast.expr, scope: Scope) -> Iterator[ast.Name]:
+    def _string(self, string: cst.BaseExpression, scope: Scope) -> None:
+        if not isinstance(string, cst.SimpleString):
+            return
+        for found in re.finditer(_BRACED, string.raw_value):
+            if scope.owner(name := found[1]):
+                message = f"{found[0]} would be sent as it is written, not as its value"
+                hint = f'pass it as data, {{"{name}": {name}}}, or make the words an f-string'
+                start = self._tree.span(string)[0]
+                fixes = [Fix("Make the words an f-string", (Edit(start, start, "f"),))]
+                self._report(string, "NOLA2024", message, hint, fixes if string.prefix in ("", "r") else [])
+
+    def _spliced(self, words: cst.BaseExpression, scope: Scope) -> Iterator[cst.Name]:
         """The names whose own text ends up in these words. That of `len(name)` does not."""
-        pending: list[ast.expr] = [words]
+        pending: list[cst.CSTNode] = [words]
         for node in pending:
             match node:
-                case ast.Name():
+                case nodes.Text():
+                    pending += [hole.expression for hole in node.holes]
+                case cst.Name():
                     yield node
-                case ast.Attribute() | ast.Subscript() | ast.FormattedValue():
+                case nodes.Texts():
+                    pending += node.of(nodes.Said)
+                case cst.Attribute() | cst.Subscript():
                     pending.append(node.value)
-                case ast.JoinedStr(values=items) | ast.BoolOp(values=items) | ast.List(items) | ast.Tuple(items):
-                    pending += items
-                case ast.BinOp():
+                case cst.FormattedString():
+                    pending += [p.expression for p in node.parts if isinstance(p, cst.FormattedStringExpression)]
+                case cst.List() | cst.Tuple():
+                    pending += [element.value for element in node.elements]
+                case cst.BinaryOperation() | cst.BooleanOperation() | cst.ConcatenatedString():
                     pending += node.left, node.right
-                case ast.IfExp():
+                case cst.IfExp():
                     pending += node.body, node.orelse
-                case ast.Call() if self._names.dotted(node.func, scope) in ("nola_core.splice", "str", "repr"):
-                    pending += node.args
-                case ast.Call(func=ast.Attribute(attr="format" | "join")):
-                    pending += *node.args, *(keyword.value for keyword in node.keywords)
-                case ast.Call(func=ast.Attribute()):
-                    pending.append(node.func)
+                case cst.Call():
+                    converts = self._names.dotted(node.func, scope) in ("nola_core.splice", "str", "repr")
+                    if converts or method_of(node) in ("format", "join"):
+                        pending += [argument.value for argument in node.args]
+                    elif method_of(node):
+                        pending.append(node.func)
 
-    def _is_str(self, node: ast.expr, scope: Scope) -> bool:
-        if isinstance(node, ast.Name) and (owner := scope.owner(node.id)):
-            binding = owner.bound[node.id]
-            written = getattr(binding, "annotation", None)
-            if isinstance(written, ast.Subscript) and self._names.api(written.value, scope) == "Context":
-                written = written.slice
-            if written:
-                return self._names.dotted(written, scope) == "str"
-            node = binding.value if isinstance(binding, ast.Assign) else node
-        return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+    def _use_of_answer(self, node: cst.CSTNode, scope: Scope) -> Literal["tested", "kept and tested", ""]:
+        """Is the truth of this ask's answer used? Before an `or` or after `:=`, the answer may be wanted too."""
+        is_kept = is_tested = False
+        for parent, child in self._names.around(node, scope):
+            match parent:
+                case cst.Attribute(attr=cst.Name(method)) if method == "run" or is_intent_method(method):
+                    continue
+                case cst.Call() if child is parent.func:
+                    continue
+                case cst.UnaryOperation(operator=cst.Not()):
+                    break
+                case cst.BooleanOperation(operator=cst.And()) if child is parent.left:
+                    break
+                case cst.Arg() if self._is_argument_of(parent, ("bool",), scope):
+                    break
+                case cst.GeneratorExp() | cst.ListComp() if child is parent.elt and scope.parent:
+                    if self._is_argument_of(self._names.parent(parent), ("any", "all"), scope.parent):
+                        break
+                case _ if type(parent) in _TESTS and child is getattr(parent, _TESTS[type(parent)]):
+                    break
+                case cst.BooleanOperation():
+                    is_tested |= child is parent.left
+                    continue
+                case cst.Await() | cst.NamedExpr() | cst.IfExp() | nodes.Target() | nodes.Ask():
+                    is_kept |= isinstance(parent, cst.NamedExpr)
+                    continue
+            return "kept and tested" if is_tested else ""
+        return "kept and tested" if is_kept else "tested"
 
-    def _undefined_ask(self, name: ast.Name) -> None:
+    def _is_argument_of(self, argument: cst.CSTNode, functions: tuple[str, ...], scope: Scope) -> bool:
+        call = self._names.parent(argument)
+        return isinstance(call, cst.Call) and self._names.dotted(call.func, scope) in functions
+
+    def _untyped(self, prompt: Prompt, use: str) -> None:
+        node, end = prompt.node, self._tree.span(prompt.node)[1]
+        if isinstance(node, cst.Call):
+            if not node.args:
+                return
+            last = node.args[-1].value
+            end = self._tree.span(last.rpar[-1] if last.rpar else last)[1]
+        addition = ", returns=bool" if prompt.is_plain else ": bool"
+        hint = f"add {addition.removeprefix(', ')}"
+        fix = Fix("Ask for a bool", (Edit(end, end, addition),), is_safe=use == "tested")
+        hint += "" if fix.is_safe else f"; if you do want a str here, add {addition.removeprefix(', ')[:-4]}str"
+        self._report(node, "NOLA1018", "this ask gives a str, so any answer would be true", hint, [fix])
+
+    def _undefined_ask(self, name: cst.CSTNode) -> None:
         hint = "import it: from nola_core import ask"
-        if self._module.is_pyn:
+        if self._is_pyn:
             hint = "drop the parentheses, as in ask `a title for` report; for the plain function, " + hint
         self._report(name, "NOLA2025", "this calls a function named `ask`, and nothing defines one", hint)
 
-    def _untyped_test(self, test: ast.expr, scope: Scope) -> None:
-        while isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            test = test.operand
-        outer = test.value if isinstance(test, ast.Await) else test
-        if not isinstance(outer, ast.Call):
+    def _infer_function(self, function: cst.FunctionDef, inside: Scope) -> None:
+        name, is_plain = function.name.value, not isinstance(function.asynchronous, nodes.InferKeyword)
+        if is_plain and any(scope is inside for _, scope in self._names.all(cst.Yield)):
+            message = f"the infer function `{name}` is a generator"
+            self._report(function, "NOLA1004", message, "return a list, or use .stream() on an ask")
+        is_method = bool(inside.parent and isinstance(inside.parent.node, cst.ClassDef))
+        decorators = self._names.decorators(function, inside)
+        for index, (parameter, kind) in enumerate(parameters_of(function)):
+            is_receiver = is_method and not index and "staticmethod" not in decorators
+            if self._names.is_context(parameter, inside):
+                self._can_be_sent(parameter.name, parameter, inside)
+            elif not (is_receiver or kind[0] == "*"):
+                self._must_be_used(parameter, function, is_plain)
+
+    def _must_be_used(self, parameter: cst.Param, function: cst.FunctionDef, is_plain: bool) -> None:
+        name = parameter.name.value
+        if name[0] == "_" or self._names.inside[function].mentioned & {name, "locals", "vars"} or _is_stub(function):
             return
-        call = _first_call(outer)
-        if self._names.api(call.func, scope) == "ask" and not call.keywords and self._is_written(call):
-            self._report(call, "NOLA1018", "this ask gives a str, so any answer would be true", "add returns=bool")
+        start = self._tree.span(parameter.name)[0]
+        how = f"annotate it as `{name}: Context[...]`" if is_plain else f"write `.{name}`"
+        self._report(
+            parameter.name,
+            "NOLA2031",
+            f"the parameter `{name}` is neither context nor used, so the model never sees it",
+            f"to show it to the model, {how}; if it is not needed, name it `_{name}`",
+            [] if is_plain else [Fix(f"Show `{name}` to the model", (Edit(start, start, "."),))],
+        )
 
-    def _function(self, node: Function, inside: Scope) -> None:
-        if self._names.is_infer(node, inside):
-            if inside.is_generator and not any(fault.code == "NOLA1004" for fault in self._module.faults):
-                message = f"the infer function `{node.name}` is a generator"
-                self._report(node, "NOLA1004", message, "return a list, or use .stream() on an ask")
-        elif not node.decorator_list:
-            for parameter in inside.bound.values():
-                if isinstance(parameter, ast.arg) and self._names.is_context(parameter, inside):
-                    message = f"`{parameter.arg}` is marked as context, but `{node.name}` is not an infer function"
-                    self._report(parameter, "NOLA1010", message, "put @infer on the function, or drop Context")
+    def _plain_function(self, function: cst.FunctionDef, scope: Scope) -> None:
+        for parameter, _ in parameters_of(function):
+            if type(parameter.name) is cst.Name and self._names.is_context(parameter, scope):
+                name = function.name.value
+                message = f"`{parameter.name.value}` is marked as context, but `{name}` is not an infer function"
+                self._report(parameter, "NOLA1010", message, "put @infer on the function, or drop Context")
 
-    def _is_written(self, call: ast.Call) -> bool:
-        """Did the user write this call of the plain API? Else the compiler did."""
-        lowered = self._module.lowered
-        end = lowered.text_lines.span(call.func)[1]
-        return not self._module.alias or not lowered.is_generated(*lowered.text_lines.position(end - 1))
-
-    def _span(self, node: ast.expr | ast.stmt | ast.arg) -> tuple[int, int]:
-        lowered = self._module.lowered
-        return lowered.source_span(*lowered.text_lines.span(node))
-
-    def _ask_later(self, subject: Subject, node: ast.expr, scope: Scope) -> None:
+    def _ask_later(self, subject: Subject, node: cst.BaseExpression, scope: Scope) -> None:
         if (symbol := self._symbols.of(node, scope)) is not None:
-            self.questions.append((subject, symbol, *self._span(node)))
+            self.questions.append(Question(subject, symbol, node, scope))
 
-    def _report(self, node: ast.expr | ast.stmt | ast.arg, code: str, message: str, hint: str, **more: Any) -> None:
-        module = self._module
-        finding = module.finding(*self._span(node), code, message, hint=hint, **more)
-        if not module.echoes_fault(finding) and not module.is_silenced(code, finding.line):
-            self.findings.append(finding)
+    def fixes_for(self, question: Question) -> list[Fix]:
+        """How to run an intent that was dropped."""
+        if question.subject != "dropped":
+            return []
+        node, scope = question.node, question.scope
+        start, end = self._tree.span(node)
+        while scope.parent and not isinstance(scope.node, cst.FunctionDef):
+            scope = scope.parent
+        if isinstance(node, nodes.Stored):
+            edit = Edit(start, start + len(".."), "ask " if self._tree.source[start + 2].strip() else "ask")
+        elif self._is_pyn and self._tree.source[start] != "(":
+            edit = Edit(start, start, "ask ")
+        elif (keyword := getattr(scope.node, "asynchronous", None)) and "async" in getattr(keyword, "value", "async"):
+            edit = Edit(start, start, "await ")
+        else:
+            edit = Edit(end, end, ".run()")
+        # `title.with_retry(2)` may be meant to change `title`, and not to run it.
+        return [Fix("Run this intent", (edit,), is_safe=isinstance(start_of_chain(node), cst.Call | nodes.Stored))]
 
 
-def _first_call(call: ast.Call) -> ast.Call:
-    """The start of a chain of an intent's methods, such as `ask(...).with_retry(2).run()`."""
-    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
-        if not (call.func.attr.startswith("with_") or call.func.attr in ("run", "detached")):
-            break
-        call = call.func.value
-    return call
+def _is_stub(function: cst.FunctionDef) -> bool:
+    """Is its body only `...`, `pass` or `raise`, perhaps after a docstring?"""
+    body = function.body.body
+    if len(body) > 1 + (function.get_docstring() is not None):
+        return False
+    last = body[-1].body[0] if isinstance(body[-1], cst.SimpleStatementLine) else body[-1]
+    return isinstance(last, cst.Pass | cst.Raise) or (isinstance(last, cst.Expr) and type(last.value) is cst.Ellipsis)

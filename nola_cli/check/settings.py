@@ -35,10 +35,10 @@ def project_root(path: str, guesses: Iterable[Path] = ()) -> Path:
 class Settings:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._project = _table(_read(root / "pyproject.toml"), "project")
+        self._project = _table(read_toml(root / "pyproject.toml"), "project")
         named = os.environ.get("TY_CONFIG_FILE")
         self.file = Path(named or root / ("ty.toml" if (root / "ty.toml").is_file() else "pyproject.toml")).absolute()
-        self._ty = _read(self.file) if named else _ty_table(root) or {}
+        self._ty = read_toml(self.file) if named else _ty_table(root) or {}
         environment = _table(self._ty, "environment")
         self._roots = self._folders(environment.get("root"))
         self._extras = self._folders(environment.get("extra-paths"))
@@ -106,8 +106,8 @@ class Settings:
 
 def _ty_table(folder: Path) -> Table | None:
     if (folder / "ty.toml").is_file():
-        return _read(folder / "ty.toml")
-    tools = _table(_read(folder / "pyproject.toml"), "tool")
+        return read_toml(folder / "ty.toml")
+    tools = _table(read_toml(folder / "pyproject.toml"), "tool")
     return _table(tools, "ty") if "ty" in tools else None
 
 
@@ -116,7 +116,7 @@ def _table(parent: Table, key: str) -> Table:
     return found if isinstance(found, dict) else {}
 
 
-def _read(path: Path) -> Table:
+def read_toml(path: Path) -> Table:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:

@@ -6,9 +6,11 @@ project reads only what that file needs.
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
-from nola_cli.check.module import Facts, Module
+from nola_cli.check.module import Facts, Module, TreeFacts
 from nola_cli.check.settings import Settings
 from nola_cli.files import source_bytes
 
@@ -24,27 +26,49 @@ class Workspace:
         self._contents: dict[str, bytes] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._lookups: dict[tuple[str, str, int], tuple[str | None, list[str]]] = {}
-        self._lines: dict[str, list[str]] = {}
+        self._upwards: dict[str, list[str]] = {}
+        self._importers: dict[str, list[str]] = defaultdict(list)
 
     def load(self, paths: Iterable[str]) -> None:
-        pending, seen = list(paths), set[object]()
+        pending, seen = list(paths), set[str]()
         for path in pending:
             if path in self.facts:
                 continue
             facts = self.facts[path] = self._facts(path)
             folder = os.path.dirname(path)
-            for above in self._line(folder):
+            for above in self._upward(folder):
                 if above not in seen:
                     seen.add(above)
                     pending += self._files(above, "__init__") + self._files(above, "conftest")
             for name, level in facts["imports"]:
-                if (key := (folder, name, level)) not in seen:
-                    seen.add(key)
-                    pending += self._look_up(*key)[1]
+                for imported in self._look_up(folder, name, level)[1]:
+                    self._importers[imported].append(path)
+                    pending.append(imported)
+
+    @cached_property
+    def using_nola(self) -> set[str]:
+        """The files that use Nola, or import one that does. Nola's rules can find nothing in the others."""
+        pending = [path for path, facts in self.facts.items() if facts["mentions_nola"]]
+        found = set(pending)
+        for path in pending:
+            pending += (new := set(self._importers[path]) - found)
+            found |= new
+        return found
+
+    def tree_facts(self, path: str) -> TreeFacts:
+        if path in self._buffers:
+            return self._buffers[path].tree_facts
+        if "tree" not in self.facts[path]:
+            self.facts[path] = self.known[path] = {**self.facts[path], "tree": self.module(path).tree_facts}
+        return self.facts[path]["tree"]
 
     def module(self, path: str) -> Module:
-        """With its tree and position map, which are too large to keep for every file."""
+        """A new one each time: its tree and position maps are too large to keep for every file."""
         return self._buffers.get(path) or Module(path, self._contents[path])
+
+    def content(self, path: str) -> bytes:
+        """Of a file that was read from the disk."""
+        return self._contents[path]
 
     def resolve(self, importer: str, name: str, level: int) -> str | None:
         """The project's file that an import names."""
@@ -68,11 +92,11 @@ class Workspace:
         """The file that Python would most likely load, and every file that it or ty might."""
         key = folder, name, level
         if key not in self._lookups:
-            line = self._line(folder)
+            upward = self._upward(folder)
             if level:
-                bases = line[level - 1 : level]
+                bases = upward[level - 1 : level]
             else:  # A script or a test finds the modules beside it.
-                loose = [above for above in line if not self._files(above, "__init__")]
+                loose = [above for above in upward if not self._files(above, "__init__")]
                 bases = [*([folder] if folder in loose else []), *self.settings.search_paths, *loose]
             best, files = None, list[str]()
             for base in bases:
@@ -89,12 +113,12 @@ class Workspace:
             self._lookups[key] = best, files
         return self._lookups[key]
 
-    def _line(self, folder: str) -> list[str]:
+    def _upward(self, folder: str) -> list[str]:
         """This folder and those above it, as far as the root."""
-        if folder not in self._lines:
+        if folder not in self._upwards:
             is_below = len(folder) > len(self._root)  # On Windows, the root may be spelt in another letter case.
-            self._lines[folder] = [folder, *(self._line(os.path.dirname(folder)) if is_below else ())]
-        return self._lines[folder]
+            self._upwards[folder] = [folder, *(self._upward(os.path.dirname(folder)) if is_below else ())]
+        return self._upwards[folder]
 
     def _files(self, folder: str, stem: str) -> list[str]:
         names = self._listing(folder)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nola_cli import fmt
-from nola_cli.files import file_error, source_bytes, write_atomically
+from nola_cli.files import replace_source, source_bytes
 from nola_cli.fmt.cache import Cache
 from nola_cli.fmt.ruff import Style, Styles, included
-from nola_cli.output import count, note, paint, print_error, short_path
+from nola_cli.output import count, note, print_diff, print_error, short_path
 from nola_cli.project import root_of, walk
 from nola_core.compiler.sources import MAX_SIZE, decode_source, source_encoding
 from nola_core.diagnostic import printable
@@ -28,11 +28,13 @@ def run(*given: str, check: bool = False, diff: bool = False) -> int:
         try:
             if isinstance(after, NolaError):
                 raise after
-            if after != before and (check or diff):
-                print(_diff(path, before, after) if diff else printable(f"would reformat {short_path(path)}\n"), end="")
+            if after != before and diff:
+                print_diff(path, before, after)
+            elif after != before and check:
+                print(printable(f"would reformat {short_path(path)}"))
             else:
                 if after != before:
-                    _replace(path, before, after)
+                    replace_source(path, before, after)
                 cache.add(path, after, styles.of(path).summary)
             changed += after != before
         except NolaError as error:
@@ -88,32 +90,11 @@ def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[P
                 batch, sources, size = {}, {}, 0
 
 
-def _replace(path: Path, before: bytes, after: bytes) -> None:
-    if source_bytes(path) != before:
-        raise NolaError("NOLA3036", f"{short_path(path)} was edited while it was being formatted", hint="run fmt again")
-    if not os.access(path, os.W_OK):
-        raise file_error("write", path, PermissionError("it is read-only"))
-    write_atomically(path, after)
-
-
 def standard_input(path: Path, check: bool, diff: bool) -> int:
     before = sys.stdin.buffer.read(MAX_SIZE + 1)
     after = fmt.format_source(decode_source(before, str(path)), path).encode(source_encoding(before))
     if diff:
-        print(_diff(path, before, after), end="")
+        print_diff(path, before, after)
     elif not check:
         sys.stdout.buffer.write(after)
     return int((check or diff) and after != before)
-
-
-def _diff(path: Path, before: bytes, after: bytes) -> str:
-    from difflib import unified_diff
-    from io import StringIO
-
-    old, new = (StringIO(decode_source(content), newline=None).readlines() for content in (before, after))
-    lines = []
-    for line in unified_diff(old, new, short_path(path), short_path(path)):
-        text = printable(line.removesuffix("\n"))
-        lines.append(paint(text, "green") if text[0] == "+" else paint(text, "red") if text[0] == "-" else text)
-        lines += [] if line.endswith("\n") else ["\\ No newline at end of file"]
-    return "".join(f"{line}\n" for line in lines)

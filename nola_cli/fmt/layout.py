@@ -54,7 +54,9 @@ class Layout:
         found = scan(source).nodes
         calls = [node if isinstance(node, CallIntent) else getattr(node, "call", None) for node in found]
         markers = [call.marker for call in calls if call and call.marker]
-        self._nodes = sorted([*(node for node in found if not isinstance(node, CallIntent)), *markers], key=lambda n: n.start)
+        self._nodes = sorted(
+            [*(node for node in found if not isinstance(node, CallIntent)), *markers], key=lambda n: n.start
+        )
         self._starts = [node.start for node in self._nodes]
         self._parts: dict[Node, tuple[str, list[Part]] | None] = {}
         self._flat: dict[Span, str | None] = {}

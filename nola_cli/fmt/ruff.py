@@ -26,6 +26,8 @@ class Style(NamedTuple):
     indent_width: int
     root: Path
     excluded: tuple[str, ...]  # by `format.exclude`, relative to the root
+    config: Path | None
+    shown: str  # all of the settings, as `ruff check --show-settings` prints them
 
     def excludes(self, path: Path) -> bool:
         return any(
@@ -57,7 +59,7 @@ def _resolve(folder: Path, config: Path | None) -> Style:
     # ruff describes only a file that exists. With no config in reach, it uses the user's own, or its defaults.
     with tempfile.TemporaryDirectory(prefix="nola-") as scratch:
         (sample := Path(scratch, "sample.py")).touch()
-        shown = _run("check", "--show-settings", "--no-force-exclude", str(config or sample), cwd=folder)
+        shown = run_ruff("check", "--show-settings", "--no-force-exclude", str(config or sample), cwd=folder)
     summary = "\n".join(re.findall(r"^formatter\.(?:.*[\[{]\n(?s:.*?)^[\]}]|.*)", shown, re.M))
     values = dict(re.findall(r"^formatter\.(\w+) = (.*)", summary, re.M))
     source = re.search(r'^Settings path: "(.*)"', shown, re.M)
@@ -66,13 +68,14 @@ def _resolve(folder: Path, config: Path | None) -> Style:
     excluded = re.findall(r'"(.*)"', summary.partition("formatter.unresolved")[0])
     width, step = int(values["line_width"]), int(values["indent_width"])
     indent = "\t" if values["indent_style"] == "tab" else " " * step
-    root = Path(source[1]).parent if source else folder
-    return Style(tuple(options), summary, width, indent, step, root, tuple(excluded))
+    found = Path(source[1]) if source else None
+    root = found.parent if found else folder
+    return Style(tuple(options), summary, width, indent, step, root, tuple(excluded), found, shown)
 
 
 def included(folder: Path) -> set[Path]:
     """The `.pyn` files under a folder that no `exclude` or `extend-exclude` names."""
-    listed = _run("check", "--show-files", "--config", 'include = ["*.pyn"]', ".", cwd=folder)
+    listed = run_ruff("check", "--show-files", "--config", 'include = ["*.pyn"]', ".", cwd=folder)
     real = os.path.realpath(folder)
     return {folder / os.path.relpath(line, real) for line in listed.splitlines()}
 
@@ -107,7 +110,7 @@ def _start(*arguments: str, cwd: Path) -> subprocess.CompletedProcess[str]:
     )
 
 
-def _run(*arguments: str, cwd: Path) -> str:
+def run_ruff(*arguments: str, cwd: Path) -> str:
     done = _start(*arguments, cwd=cwd)
     if done.returncode:
         raise _refusal(done.stderr)
@@ -116,4 +119,6 @@ def _run(*arguments: str, cwd: Path) -> str:
 
 def _refusal(said: str) -> NolaError:
     hint = "correct the ruff settings in pyproject.toml or ruff.toml"
-    return NolaError("NOLA3036", "ruff, which lays out the Python, cannot run here", detail=said.strip(), hint=hint)
+    return NolaError(
+        "NOLA3036", "ruff, which formats and lints the Python, cannot run here", detail=said.strip(), hint=hint
+    )

@@ -2,16 +2,19 @@
 
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pygls.uris import to_fs_path
 
-from nola_cli.check import in_order
+from nola_cli.check.findings import Finding
 from nola_cli.check.links import Links
+from nola_cli.check.lint import run_lint
 from nola_cli.check.messages import in_users_terms, translate
 from nola_cli.check.mirror import Mirror
 from nola_cli.check.module import Facts, Module
+from nola_cli.check.project import merged
 from nola_cli.check.settings import Settings
 from nola_cli.check.ty import Complaint, ty_failed
 from nola_cli.check.workspace import Workspace
@@ -66,13 +69,29 @@ class Session:
             self._ty.sync(changes, self._open_texts())
 
     def diagnostics(self, path: str) -> list[Diagnostic]:
-        module, findings = self._buffers[path], Links(self._workspace).findings(path)
-        if module.crashed:
-            return module.faults
-        try:
-            report = self._with_ty(lambda ty: ty.query("diagnostic", self._mirror.twins[path]))
-        except NolaError as error:
-            return [error.diagnostic, *findings]
+        return [finding.diagnostic for finding in self.findings(path)]
+
+    def findings(self, path: str) -> list[Finding]:
+        """Of an open file, each with its fixes. If ruff or ty fails, that is the first finding."""
+        workspace, failures = self._workspace, list[Finding]()
+        if self._buffers[path].crashed:
+            return self._buffers[path].faults
+
+        def unless_it_fails(step: Callable[[], T]) -> T | None:
+            try:
+                return step()
+            except NolaError as error:
+                failures.append(Finding(error.diagnostic))
+                return None
+
+        with ThreadPoolExecutor(1) as pool:
+            linting = pool.submit(unless_it_fails, lambda: run_lint(workspace, [path]).get(path))
+            types = unless_it_fails(lambda: self._type_errors(path)) or []
+            own = Links(workspace).findings(path)
+        return failures + merged(workspace, path, own, linting.result(), types)
+
+    def _type_errors(self, path: str) -> list[Diagnostic]:
+        report = self._with_ty(lambda ty: ty.query("diagnostic", self._mirror.twins[path]))
         complaints = [
             Complaint(
                 str(item.get("code", "invalid-syntax")),
@@ -83,7 +102,7 @@ class Session:
             for item in report["items"]
             if item["severity"] < 4  # The rest only fade unused names.
         ]
-        return in_order(findings + translate(complaints, module, self._mirror))
+        return translate(complaints, self._buffers[path], self._mirror)
 
     def hover(self, path: str, offset: int) -> str | None:
         module, twin = self._buffers[path], self._mirror.twins[path]

@@ -33,6 +33,8 @@ MAX_DEPTH = 500
 """LibCST nests each term of a sum and each `elif` inside the last, and its parser would crash on a deep enough tree."""
 
 _MAY_NEST = re.compile(r"""[-+*/%&|^@~<>.(\[{"']|\b(?:and|or|not|if|elif|for|lambda|await)\b""")
+_SPACED_EXCEPT = re.compile(r"(?m)^[ \t]*except\b[^:]{0,1000}[ \t]:")
+_SPACES = re.compile(r"[ \t]+")
 _FRAMES_PER_LEVEL = 8
 _PHRASES = {"ask": nodes.Ask, "stored": nodes.Stored, "context": nodes.ContextStatement, "texts": nodes.Texts}
 _PARTS: dict[type, type[nodes.Part]] = {
@@ -65,7 +67,6 @@ class Tree:
 
     @cached_property
     def _spans(self) -> dict[int, Span]:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_DEPTH * _FRAMES_PER_LEVEL))
         try:
             code, spans = nodes.print_with_spans(self.module)
         except RecursionError:
@@ -85,6 +86,7 @@ def parse(source: str, path: str = "<string>", found: scanned.Scan | None = None
 
     This is no check of syntax: the compiler reports those errors, and many sources that have one still get a tree.
     """
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_DEPTH * _FRAMES_PER_LEVEL))  # LibCST prints by recursion.
     skeleton = _Skeleton(source, (found or scan(source)).nodes)
     try:
         skeleton.copy(0, len(source))
@@ -93,15 +95,28 @@ def parse(source: str, path: str = "<string>", found: scanned.Scan | None = None
             raise RecursionError
         module = cst.parse_module(text)
         forms = _Placeholders(skeleton).replace_in(module) if skeleton.forms else {}
+        _restore_dropped_whitespace(module, source)
     except (RecursionError, MemoryError):
         raise _too_deep(path) from None
     except (SyntaxError, ValueError, cst.ParserSyntaxError, cst.CSTValidationError) as error:
         reason = str(getattr(error, "message", None) or getattr(error, "msg", error)).partition("\n")[0]
         hint = "correct its syntax; if it runs as it is, please report this, with the file"
         raise NolaError("NOLA2030", f"LibCST cannot parse this file: {reason}", hint=hint, path=path) from None
-    if source.endswith("\r"):  # LibCST does not see this as a last line end.
-        object.__setattr__(module, "has_trailing_newline", True)
     return Tree(module, source, path, forms)
+
+
+def _restore_dropped_whitespace(module: cst.Module, source: str) -> None:
+    """LibCST drops a lone CR at the end of a file, and the space in `except Error :`."""
+    if source.endswith("\r"):
+        object.__setattr__(module, "has_trailing_newline", True)
+    if not _SPACED_EXCEPT.search(source):
+        return
+    spans, shift = nodes.print_with_spans(module).spans, 0
+    handlers = [node for node, _ in walk(module) if isinstance(node, cst.ExceptHandler | cst.ExceptStarHandler)]
+    for handler in sorted(handlers, key=lambda handler: spans[id(handler)]):
+        if found := _SPACES.match(source, spans[id(handler.whitespace_before_colon)][1] + shift):
+            object.__setattr__(handler, "whitespace_before_colon", cst.SimpleWhitespace(found[0]))
+            shift += len(found[0])
 
 
 def _too_deep(path: str) -> NolaError:

@@ -20,7 +20,7 @@ COUNTER = "infer def bay() -> int:\n    return ask `the bay`: int\n"
 def project(tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "PYTHONPATH", "GITHUB_WORKSPACE"):
         monkeypatch.delenv(name, raising=False)
-    return lambda files: write_files(tmp_path / "project", {"pyproject.toml": "", **files})
+    return lambda files: write_files(tmp_path / "project", {"pyproject.toml": "", "ruff.toml": "lint.select = []", **files})
 
 
 def found(folder, *paths, **options):
@@ -114,7 +114,7 @@ def test_files_as_people_save_them(project):
     }
     folder = project({**files, "bytes.pyn": b"\n\n\xff"})
     expected = [f"{name}:2 missing-attribute" for name in files if name != "twin.py"]
-    assert found(folder) == sorted([*expected, "bytes.pyn:3 NOLA1001"])
+    assert found(folder) == sorted([*expected, "bytes.pyn:3 NOLA1001", "twin.pyn:1 NOLA2034"])
 
 
 @pytest.mark.parametrize(
@@ -245,11 +245,15 @@ def test_deep_and_long_code(project):
     assert found(project(files)) == ["deep.py:1 NOLA1001"]
 
 
-def test_it_loads_no_libcst_or_editor_library(project):
-    code = "import sys; from nola_cli.main import dispatch; dispatch(['check']); print(sorted(sys.modules))"
-    done = subprocess.run([sys.executable, "-c", code], cwd=project({"a.pyn": WRONG}), capture_output=True, text=True)
-    assert "Found 1 error" in done.stdout
-    assert not [name for name in ("libcst", "pygls", "rich") if repr(name) in done.stdout]
+def test_libcst_is_loaded_only_for_a_changed_file_that_may_hold_a_finding(project):
+    def loaded(files):
+        code = "import sys; from nola_cli.main import dispatch; dispatch(['check']); print(sorted(sys.modules))"
+        done = subprocess.run([sys.executable, "-c", code], cwd=project(files), capture_output=True, text=True)
+        assert "Found 1 error" in done.stdout
+        return [name for name in ("libcst", "pygls", "rich") if repr(name) in done.stdout]
+
+    assert loaded({"a.pyn": WRONG}) == ["libcst"]
+    assert loaded({"plain.py": "import os\nos.getcwd()\n"}) == []
 
 
 @pytest.mark.parametrize(

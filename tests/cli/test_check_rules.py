@@ -57,7 +57,7 @@ def _hidden(x): ...
     "pack/inner.pyn": """\
 from stock import Part
 infer def take_in(.message: str, bay: int = 2) -> Part:
-    return ask `the part`: Part
+    return ask `the part in` bay: Part
 class Desk:
     infer def greet(self, .name: str) -> str:
         return ask `a greeting`
@@ -207,6 +207,157 @@ def i(text: Context[str]): ...
 j = infer(i)
 j("x")  #! NOLA2022
 """,
+    "unsendable.pyn": """\
+import pathlib
+from pathlib import Path
+from nola_core import Context, File, ask as plain, infer as marked
+def f(path: Path, data: bytes, paths: list[pathlib.Path], either: Path | str, changed: Path):
+    ask `a` path  #! NOLA3009
+    ask `a` data  #! NOLA3009
+    ask `a` paths  #! NOLA3009
+    ask `a ${path}`  #! NOLA3009
+    plain("a", {"path": path}).run()  #! NOLA3009
+    changed = Path(changed)
+    ask `a` File(path) `b` path.name `c` either `d` {"where": path} `e ${path.stem}` len(data)
+infer def g(.path: Path):  #! NOLA3009
+    .data: bytes = b""  #! NOLA3009
+    ask `a`
+@marked
+def h(path: Context[Path]): ...  #! NOLA3009
+""",
+    "unused.pyn": """\
+from nola_core import infer as marked
+infer def forgot(message: str):  #! NOLA2031
+    return ask `a reply`
+infer def used(.shown: str, hole: str, value: str, inner: str, _spare: int, *rest: int):
+    return ask `${hole}` value `and` (lambda: inner)()
+infer def attribute(title: str):  #! NOLA2031
+    return (ask `a reply`).title()
+class Desk:
+    infer def greet(self, name: str):  #! NOLA2031
+        return ask `a greeting`
+    infer def abstract(self, name: str) -> str:
+        "For a subclass."
+        raise NotImplementedError
+@marked
+def plain(message: str):  #! NOLA2031
+    return ask `a reply`
+""",
+    "unreached.pyn": """\
+def helper() -> str: return "a"
+infer def late(rows: list[str]):
+    `Reaches the ask.`
+    answer = ask `a`
+    `Too late.`  #! NOLA2032
+    print(len(rows))
+    return answer.strip()
+infer def forgot_return():
+    `Hello.`  #! NOLA2032
+infer def branches(flag: bool):
+    if flag:
+        `Only this branch.`  #! NOLA2032
+    else:
+        ask `a`
+infer def fine(rows: list[str]):
+    for _ in rows:
+        ask `a`
+        `For the next pass.`
+    `A plain function may ask.`
+    return helper()
+`The functions above see this.`
+""",
+    "only_context.pyn": "`Be brief.`  #! NOLA2032\nLIMIT = 3\n",
+    "after_the_ask.pyn": "x = ask `a`\n`Be brief.`  #! NOLA2032\nprint(x)\n",
+    "generators.py": """\
+import contextlib
+import pytest
+from nola_core import ask, using
+def rows():
+    with open("a"), using(timeout=5):
+        for _ in range(2):
+            yield ask("a").run()  #! NOLA2033
+def outside():
+    with using(timeout=5):
+        answer = ask("a").run()
+        def inner(): yield answer
+    yield inner
+@contextlib.contextmanager
+def manager():
+    with using(timeout=5): yield
+@pytest.fixture(scope="module")
+def fixture():
+    with using(timeout=5): yield
+""",
+    "truth.py": """\
+from nola_core import ask
+rows, safe = ["a"], ask("safe?")
+assert ask("safe?").run()  #! NOLA1018
+a = not ask("safe?").with_retry(1).run()  #! NOLA1018
+b = 1 if ask("safe?").run() else 2  #! NOLA1018
+c = [row for row in rows if ask("safe?", {"row": row}).run()]  #! NOLA1018
+d = bool(ask("safe?").run())  #! NOLA1018
+e = all(ask("safe?", {"row": row}).run() for row in rows)  #! NOLA1018
+f = ask("safe?").run() and print("go")  #! NOLA1018
+while rows and (ask("more?").run() or a): pass  #! NOLA1018
+async def g():
+    if await ask("safe?"): pass  #! NOLA1018
+if ask("a").run() == "yes" or ask("a").run().isdigit() or ask("a", returns=str).run(): pass
+i = ask("a title").run() or "untitled"  #! NOLA1018
+h = ask("a").run() if rows else ask("b").run()
+assert rows, ask("a message").run()
+""",
+    "tested.pyn": "if ask (..`safe?`).with_retry(1): pass  #! NOLA1018\nif ask `safe?`: pass  #! NOLA1018\n",
+    "loops.py": """\
+from nola_core import Context, ask, context, infer
+@infer
+def last_only(docs: list[str]):
+    for doc in docs:
+        context({"doc": doc.strip()})  #! NOLA2026
+        context(lambda: f"Read {doc}")  #! NOLA2026
+    return ask("compare them").run()
+@infer
+def all_sent(docs: list[str]):
+    for number, doc in enumerate(docs):
+        context({f"doc {number}": doc})
+        context(f"Rule {number}:", {"rule": doc})
+        context("Be brief.")
+    return ask("compare them").run()
+@infer
+def letters(people: list[str]):
+    for person in people:
+        context({"person": person})
+        if person == "Ann":
+            context({"record": person})  #! NOLA2027
+        context(f"Write to {person}.")  #! NOLA2027
+        if person == "Bob":
+            context({"tone": "warm"})
+        else:
+            context({"tone": "plain"})
+        if not person:
+            context("Say goodbye.")
+            return ask("a letter").run()
+        ask("a letter").run()
+@infer
+def replaced(people: list[str]):
+    for person in people:
+        context({"record": None})
+        if person == "Ann":
+            context({"record": person})
+        ask("a letter").run()
+    for person in people:
+        if person:
+            context({"person": person})
+            ask("a letter").run()
+@infer
+def rebinds(message: Context[str], other: Context[str]):
+    message = message[:10]  #! NOLA2028
+    other = other[:10]
+    context(lambda: {"other": other})
+    message = ask("a reply").run()
+    return message
+""",
+    "hidden.py": "",
+    "hidden.pyn": "x = 1  #! NOLA2034\n",
     "own_ask.py": "def ask(*words): ...\nask('a', 'b', [])\n",
     "no_import.py": "ask('a')  #! NOLA2025\n",
     "starred.py": "from nola_core import *\nask('a')  #! NOLA2022\n",
@@ -231,7 +382,7 @@ w = ask book(`a`: str, 1): int  #! NOLA2020
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     ignoring = '[tool.ty.rules]\nunused-ignore-comment = "ignore"\nblanket-ignore-comment = "ignore"\n'
-    return write_files(tmp_path_factory.mktemp("rules"), {**FILES, "pyproject.toml": ignoring})
+    return write_files(tmp_path_factory.mktemp("rules"), {**FILES, "pyproject.toml": ignoring, "ruff.toml": "lint.select = []"})
 
 
 @pytest.fixture(scope="module")
@@ -262,6 +413,7 @@ def test_the_starters_and_examples_are_clean(tmp_path):
     for name in ("templates", "examples"):
         if (source / name).exists():
             shutil.copytree(source / name, tmp_path / name, ignore=shutil.ignore_patterns(".nola"))
+    write_files(tmp_path, {"examples/ruff.toml": 'lint.isort.known-first-party = ["nola_*"]'})
     result = nola("check", cwd=tmp_path)
     assert re.fullmatch(r"No problems in \d\d+ files\.\n", result.out), result.out
 
@@ -280,7 +432,7 @@ def test_a_slot_is_blamed_at_its_own_place_however_the_call_is_laid_out(tmp_path
 
     lines += [f"x = ask {chance.choice(['', '`部品` '])}{call(chance.randrange(3))}" for _ in range(60)]
     source = "\n".join(lines) + "\n"
-    report = json.loads(nola("check", "--format=json", cwd=write_files(tmp_path, {"a.pyn": source})).out)
+    report = json.loads(nola("check", "--format=json", cwd=write_files(tmp_path, {"a.pyn": source, "ruff.toml": "lint.select = []"})).out)
     blamed = [source.split("\n")[found["line"] - 1][found["column"] - 1 :] for found in report]
     assert len(blamed) == source.count("WRONG") > 30
     assert all(text.removeprefix("fault=").startswith("`WRONG") for text in blamed)

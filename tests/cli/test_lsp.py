@@ -34,7 +34,7 @@ def untyped(x): ...
 '''
 COUNTER = "x = 1\ninfer def take_in(.message: str) -> int:\n    return ask `the bay`: int\n"
 HEAD = "from stock import Part, book, search, untyped\nfrom counter import take_in\n"
-FILES = {"pyproject.toml": "", "stock.py": STOCK, "counter.pyn": COUNTER}
+FILES = {"pyproject.toml": "", "ruff.toml": "lint.select = []", "stock.py": STOCK, "counter.pyn": COUNTER}
 WATCHING = {"workspace": {"didChangeWatchedFiles": {"dynamicRegistration": True}}}
 # The same server, with a compiler that fails on one word.
 FRAGILE = """
