@@ -45,7 +45,7 @@ else:
     __getattr__ = lazy_exports(
         globals(),
         {
-            "pipeline": "LineTwin Lowered carry compile_source lower make_line_twin parse",
+            "pipeline": "LineTwin Lowered compile_source lower make_line_twin parse",
             "positions": "Position PositionMap",
             "sources": "decode_source read_source source_encoding",
         },

@@ -50,9 +50,6 @@ class CallIntent(Node):
         self.arguments: Literal["none", "some", "generator"] = "some"
 
 
-Call = CallIntent
-
-
 class Phrase(Node):
     """Parts in a row: an ask, a stored intent, a context statement, a slot, or texts that are a plain `str`."""
 
@@ -102,6 +99,7 @@ class Problem(NamedTuple):
     message: str
     hint: str
     label: str = ""
+    fix: str = ""  # what to write in place of the span, where the mistake has only one meaning
 
 
 CONFLICT = "this file holds a merge conflict", "keep one side, and delete the <<<<<<<, ======= and >>>>>>> lines"

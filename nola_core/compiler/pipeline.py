@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import NamedTuple
 
+from nola_core.compiler.context_rules import context_problems, has_context
 from nola_core.compiler.lowering import lowered_segments
 from nola_core.compiler.nodes import CONFLICT, Problem, Scan
 from nola_core.compiler.positions import Lines, PositionMap, unchanged
@@ -32,6 +33,7 @@ class Lowered(NamedTuple):
     map: PositionMap
     alias: str  # the name under which the text reaches `nola_core`, or "" if the source is plain Python
     diagnostics: tuple[Diagnostic, ...]
+    problems: tuple[Problem, ...] = ()  # the same mistakes by their offsets, with their fixes
 
 
 class LineTwin(NamedTuple):
@@ -42,7 +44,7 @@ class LineTwin(NamedTuple):
 
 @contextmanager
 def _gc_paused() -> Iterator[None]:
-    """A tree holds no cycles, and looking for them as it grows costs a large file a third of its time."""
+    """A syntax tree has no cycles, yet the garbage collector's passes over it take a third of a large file's time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -56,7 +58,10 @@ def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lo
     unit = _Unit(source, path)
     positions, alias = unit.lower()
     unit.check(positions)
-    return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant))
+    if not unit.problems and has_context(unit.scan):
+        with warnings.catch_warnings(action="ignore"):
+            unit.guard(lambda: unit.check_context(ast.parse(positions.text), positions, alias))
+    return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant), tuple(sorted(set(unit.problems))))
 
 
 def make_line_twin(source: str, path: Path = "<string>", *, tolerant: bool = False) -> LineTwin:
@@ -68,9 +73,6 @@ def make_line_twin(source: str, path: Path = "<string>", *, tolerant: bool = Fal
     is_written = unit.guard(lambda: writer.copy(0, len(unit.source)))
     text = "".join([segment[0] for segment in writer.segments]) if is_written else unit.source
     return LineTwin(text, writer.tag, unit.diagnostics(tolerant))
-
-
-carry = make_line_twin
 
 
 @_gc_paused()
@@ -88,7 +90,7 @@ def compile_source(source: str, path: Path = "<string>", *, flags: int = 0, opti
     except _PYTHON_REFUSES as error:
         if is_plain:
             unit.parse()
-        unit.refused(error, None)
+        unit.add_python_error(error, None)
     else:
         return compiled
     raise NolaSyntaxError(*unit.diagnostics(tolerant=True))
@@ -114,6 +116,7 @@ class _Unit:
         self.problems += self.scan.problems
 
     def guard(self, step: Callable[[], object]) -> bool:
+        """Run a step, and turn a crash into a coded problem. Returns whether it finished."""
         try:
             step()
         except RecursionError:
@@ -132,7 +135,7 @@ class _Unit:
         return PositionMap(self.source, results[-1][0]), results[-1][1]
 
     def check(self, positions: PositionMap) -> None:
-        """Add Python's own verdict on the lowered text, unless it would only echo a fault that is known."""
+        """Add the syntax error that Python finds in the lowered text, unless it follows from one that is known."""
         if not self.is_readable or any(problem.code in ("NOLA1001", "NOLA2021") for problem in self.problems):
             return
         # The made-up name keeps Python from reading the file on disk, whose columns are not the lowered text's.
@@ -143,9 +146,12 @@ class _Unit:
                 try:
                     ast.parse(positions.text, "<pyn>")
                 except _PYTHON_REFUSES:
-                    self.refused(error, positions, in_bytes=False)
+                    self.add_python_error(error, positions, in_bytes=False)
                 else:
-                    self.refused(error, positions)
+                    self.add_python_error(error, positions)
+
+    def check_context(self, tree: ast.Module, positions: PositionMap, alias: str) -> None:
+        self.problems += context_problems(tree, self.scan, positions, alias)
 
     def parse(self) -> ast.Module:
         positions, alias = self.lower()
@@ -154,17 +160,19 @@ class _Unit:
                 tree = ast.parse(positions.text, self.path)
             except _PYTHON_REFUSES as error:
                 self.check(positions)
-                if not self.problems:  # a warning that the user has made an error
-                    self.refused(error, positions, in_bytes=False)
+                if not self.problems:  # a SyntaxWarning that the user has turned into an error
+                    self.add_python_error(error, positions, in_bytes=False)
             else:
-                if not alias or self.guard(lambda: remap(tree, positions)):
+                if has_context(self.scan):
+                    self.guard(lambda: self.check_context(tree, positions, alias))
+                if not self.problems and (not alias or self.guard(lambda: remap(tree, positions))):
                     return tree
         else:
             self.check(positions)
         raise NolaSyntaxError(*self.diagnostics(tolerant=True))
 
-    def refused(self, error: BaseException, positions: PositionMap | None, in_bytes: bool = True) -> None:
-        """Note an error of Python's. Its parser counts columns in characters, and its compiler in bytes."""
+    def add_python_error(self, error: BaseException, positions: PositionMap | None, in_bytes: bool = True) -> None:
+        """Python's parser counts columns in characters, and its compiler in bytes."""
         if not isinstance(error, SyntaxError):
             return self.problems.append(too_deep(0))
         places = positions or PositionMap(self.source, unchanged(self.source))
@@ -188,7 +196,7 @@ class _Unit:
             lines = Lines(self.source)
             conflict = re.search(r"^<{7}(?= |\r?$)", self.source, re.M)
             problems = [Problem(*conflict.span(), "NOLA1001", *CONFLICT)] if conflict else sorted(set(self.problems))
-            for start, end, code, message, hint, label in problems[:MAX_DIAGNOSTICS]:
+            for start, end, code, message, hint, label, _ in problems[:MAX_DIAGNOSTICS]:
                 first, last = lines.position(start), lines.position(end)
                 line = lines.line(first.line)
                 found.append(Diagnostic(code, message, self.path, *first, *last, line, label, hint=hint))

@@ -28,6 +28,8 @@ class Writer:
                 continue
             if node.start > start:
                 self.segments.append((self.source[start : node.start], start, node.start, True))
+                if self.source[node.start - 1].isalnum():  # a keyword touches it, as in return..`a title`
+                    self.add(" ", node.start, node.start)
             self.write(node)
             start = node.end
             index = bisect_left(self.starts, start, index + 1)

@@ -131,7 +131,7 @@ CHILD = "from nola_core import ask, configure; configure(force_model=live); ask(
         "configure(force_model=live)\nask `hi`",
         "with using(force_model=live):\n    ask `hi`",
         "os.environ['NOLA_CONFIG'] = 'other.py'\nask `hi`",
-        "with using(force_model=live), ProcessPoolExecutor(1) as pool:\n    ask gather((..`hi` for _ in 'a'), executor=pool)",
+        "with using(force_model=live), ProcessPoolExecutor(1) as pool:\n    ask gather([..`hi`], executor=pool)",
         "subprocess.run([sys.executable, 'child.py'])",
         "subprocess.run([sys.executable, 'child.py'], env={**os.environ, 'NOLA_CONFIG': 'other.py'})",
     ],

@@ -1,7 +1,8 @@
 """Nola's grammar, written once. It finds Nola's forms and leaves all of Python's to Python's own parser.
 
-One pass with no backtracking, in layers that each build on the last: tokens, texts, phrases, expressions,
-statements. A mistake is noted and the scan goes on, so that a file reports several and half-typed code still lowers.
+One pass with no backtracking, in layers that each build on the last: tokens, texts, operands, slips,
+phrases, expressions, statements. A mistake is noted and the scan goes on, so that a file reports several, and
+half-typed code still lowers.
 """
 
 from nola_core.compiler.nodes import Problem, Scan

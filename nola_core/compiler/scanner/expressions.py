@@ -11,6 +11,7 @@ from nola_core.compiler.scanner.tokens import (
     NEWLINE,
     OPERATOR,
     PUNCTUATION,
+    STRING,
     TEMPLATE,
     Enclosure,
     Run,
@@ -21,9 +22,11 @@ from nola_core.compiler.scanner.tokens import (
 
 # What the previous token was, where its own text does not matter. After these a bracket is a call or a subscript.
 _NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
+_OPENS_TEST = frozenset({"if", "elif", "while", "assert"})
 _SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
-_BEFORE_TEST = frozenset({"", "if", "elif", "while", "not", "and", "or", ":="})
-_AFTER_TEST = frozenset({":", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
+# Between one of each, an ask is a whole operand: no operator takes its answer first.
+_BEFORE_OPERAND = frozenset({"", "=", ":=", ",", ":", "not", "and", "or", "return", "yield", "else"}) | _OPENS_TEST
+_AFTER_OPERAND = frozenset({":", ",", ";", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
 _DISPLAYS = {"(": Enclosure.PARENS, "[": Enclosure.LIST, "{": Enclosure.BRACES}
 _STOPS = {
     Enclosure.STATEMENT: {";"},
@@ -37,19 +40,19 @@ _OWNS_COLON = Enclosure.HEADER, Enclosure.SUBSCRIPT, Enclosure.FIELD
 
 class ExpressionReader(PhraseReader):
     in_infer_header = False
-    # What statements want to know of their own top level: where its first `if` stands, and whether it has an `=`.
+    # For the statement reader: where the first `if` outside brackets stands, and whether there is an `=`.
     guard = 0
     assigns = False
 
-    def run(self, position: int, place: Enclosure, testing: bool = False) -> Run:
+    def run(self, position: int, place: Enclosure) -> Run:
         source, run = self.source, Run()
         match = (in_brackets if self.depth else in_line).match
         stops = _STOPS.get(place, ())
-        is_fenced = self.depth and position >= self.recover_from
+        may_be_unclosed = self.depth and position >= self.recover_from
         previous, primary, entry = "", position, position
         lambdas: list[bool] = []  # the open ones, and whether each has reached its body
-        heads = 0  # how many of them have not
-        is_inherited = testing  # these parentheses are being tested, unless an operator follows them
+        heads = 0  # how many of them are still in their parameters
+        test = ""  # the keyword that tests the truth of the expression being read
         is_keyed = False  # past the colon of a dict entry
         awaited, first_iterable = len(self.awaited), [-1, -1]
 
@@ -59,7 +62,7 @@ class ExpressionReader(PhraseReader):
             kind = token.lastindex or END
             word, last, position = token[kind], position, token.end()
             if (
-                is_fenced
+                may_be_unclosed
                 and word not in CLOSERS
                 and self.starts_line(token)
                 and not self.is_indented(position - len(word))
@@ -90,9 +93,11 @@ class ExpressionReader(PhraseReader):
                             first_iterable[0] = len(self.awaited)
                         elif first_iterable[0] >= 0 and word in ("for", "if"):
                             first_iterable[1] = len(self.awaited)
-                    if word in ("if", "elif", "while", "else", "for", "lambda"):
-                        testing, is_inherited = word in ("if", "elif", "while"), False
-                    previous = word
+                    if word in _OPENS_TEST:
+                        test = word
+                    elif word in ("else", "for", "lambda"):
+                        test = ""
+                    previous = previous if (previous, word) == ("is", "not") else word
                     continue
             elif kind in (PUNCTUATION, OPERATOR):
                 if word in CLOSERS:
@@ -112,12 +117,12 @@ class ExpressionReader(PhraseReader):
                     elif word in stops:
                         break
                     elif word == ",":
-                        run.has_comma, is_keyed, testing = True, run.is_comprehension, False
+                        run.has_comma, is_keyed, test = True, run.is_comprehension, ""
                         if place is Enclosure.TOOLS:
                             self._entry(run, entry, last)
                             entry = position
                     elif word == ":":
-                        is_keyed, testing = True, False
+                        is_keyed, test = True, ""
                     elif word == "=" and not self.depth:
                         self.assigns = True
                     elif word == "." and place is Enclosure.PARAMETERS and previous in ("", ","):
@@ -156,10 +161,13 @@ class ExpressionReader(PhraseReader):
                     hint = "a text takes no prefix. Put a comma or an operator before it, or ask before its first part"
                     self.report((start, position), 1024, "this text follows a value with nothing between", hint)
 
-            is_tested = testing and previous in _BEFORE_TEST
             if word in _DISPLAYS:
-                inner = self.brackets(start, _DISPLAYS[word], is_tested and word == "(")
-                position, slots, tested = inner.end, inner.slots, None if inner.has_comma else inner.tested
+                inner = self.brackets(start, _DISPLAYS[word])
+                position, slots, untyped = inner.end, inner.slots, inner.untyped
+                if word != "(" or inner.has_comma or inner.is_comprehension:
+                    if untyped and place is Enclosure.CALL and not run.has_comma:  # as in any([...])
+                        run.untyped = untyped
+                    untyped = None
                 if slots and (inner.is_comprehension or (word == "(" and not inner.has_comma)):
                     self.no_slots(slots)
                     slots = None
@@ -171,8 +179,12 @@ class ExpressionReader(PhraseReader):
                     previous = word
                     continue
                 position, slots = phrase.end, [phrase] if _may_be_slot(phrase) else None
-                is_untyped = phrase.form == "ask" and phrase.parts and not (phrase.colon or phrase.call)
-                tested = [phrase] if is_tested and is_untyped else None
+                untyped = [phrase] if phrase.form == "ask" and _is_untyped(phrase) else None
+                if phrase.form != "texts" and _is_untyped(phrase):
+                    is_comma_clear = bool(heads) or test == "assert" or place is Enclosure.PARAMETERS
+                    is_comma_clear |= place is Enclosure.BRACES and is_keyed
+                    if self.refuse_lost_part(phrase, is_comma_clear):
+                        untyped = None
             if slots:
                 is_element = previous in ("", ",") or previous == ("=" if place is Enclosure.CALL else is_keyed and ":")
                 if is_element and not lambdas and self.peek(position)[2] in (",", ")", "]", "}"):
@@ -180,8 +192,8 @@ class ExpressionReader(PhraseReader):
                     run.slots += slots
                 else:
                     self.no_slots(slots)
-            if tested and self.peek(position)[2] in _AFTER_TEST:
-                self._tested(run, tested, is_inherited)
+            if untyped and previous in _BEFORE_OPERAND:
+                self._untyped_operand(run, place, untyped, position, is_tested=bool(test) or previous == "not")
             previous, primary = _UNNAMED, start
 
         run.stop, run.last = token, last
@@ -222,15 +234,18 @@ class ExpressionReader(PhraseReader):
             run.entries = run.entries or []
             run.entries.append((token.start(kind), end))
 
-    def _tested(self, run: Run, phrases: list[Phrase], is_inherited: bool) -> None:
-        if is_inherited:
-            run.tested = run.tested or []
-            run.tested += phrases
+    def _untyped_operand(self, run: Run, place: Enclosure, asks: list[Phrase], end: int, is_tested: bool) -> None:
+        """Refuse these asks if their truth is tested here. Otherwise the code around this run may yet test it."""
+        token, kind, word = self.peek(end)
+        if word not in _AFTER_OPERAND and kind not in (NEWLINE, END):
             return
-        for phrase in phrases:
-            hint = f"ask for a bool: {self.quote(phrase.start, phrase.end)}: bool"
-            message = "this ask has no type, so any answer would count as true"
-            self.report((phrase.start, phrase.end), 1018, message, hint)
+        if is_tested or word == "and":
+            self.forbid_truth_test(asks)
+        elif word == "or" and self.peek(token.end())[1] not in (STRING, TEMPLATE) and self.peek(token.end())[2] != "`":
+            self.forbid_truth_test(asks, may_be_default=True)
+        elif not (place is Enclosure.CALL and run.has_comma):
+            run.untyped = run.untyped or []
+            run.untyped += asks
 
     def _generator(self, since: int, iterable_start: int, iterable_end: int) -> None:
         """Only a generator expression's first iterable runs where the expression stands."""
@@ -255,6 +270,10 @@ class ExpressionReader(PhraseReader):
             annotation = (first.start(kind), end) if end > colon.end() else None
         self.nodes.append(Parameter(dot.end() - 1, name.span(NAME), annotation))
         return self.nodes[-1].end
+
+
+def _is_untyped(phrase: Phrase) -> bool:
+    return bool(phrase.parts) and not (phrase.colon or phrase.call)
 
 
 def _may_be_slot(phrase: Phrase) -> bool:

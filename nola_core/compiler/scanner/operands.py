@@ -15,12 +15,13 @@ from nola_core.compiler.scanner.tokens import (
 )
 
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
+_TEST_TRUTH = ("bool", "any", "all", "filter")
 _GATHER = ("gather", "nola_core.gather")
 
 
 class OperandReader(TextReader):
-    def brackets(self, opening: int, place: Enclosure, testing: bool = False) -> Run:
-        run = self.nested(opening + 1, place, testing)
+    def brackets(self, opening: int, place: Enclosure) -> Run:
+        run = self.nested(opening + 1, place)
         stop, opener = run.stop[run.stop.lastindex or 0], self.source[opening]
         if stop == _CLOSER[opener]:
             run.end = run.stop.end()
@@ -52,18 +53,20 @@ class OperandReader(TextReader):
     ) -> tuple[int, CallIntent | None]:
         """Read a call's arguments. Give its end, and a node if it is an intent."""
         run = self.brackets(opening, Enclosure.CALL)
-        slots = run.slots or []
+        slots, name = run.slots or [], self.source[slice(*callee)] if run.slots or run.untyped else ""
+        if run.untyped and name in _TEST_TRUTH and (name != "filter" or self.peek(opening + 1)[2] == "lambda"):
+            self.forbid_truth_test(run.untyped)
         if not marker:
             if not slots or not is_named:
                 self.no_slots(slots)
                 return run.end, None
-            if not under_ask or self.source.startswith(("(", "["), run.end) or self.peek_on(run.end)[2] == ".":
+            if name in _GATHER and under_ask and self.peek(opening + 1)[2] == "..":
+                hint = "put them in brackets: gather([..., ...])"
+                self.report((opening, run.end), 1024, "gather takes its intents in one list", hint)
+            is_chained = self.source.startswith(("(", "["), run.end) or self.peek_on(run.end)[2] == "."
+            if not under_ask or is_chained or name in _GATHER:  # Then `..` builds an intent, and marks no slot.
                 slots = [slot for slot in slots if slot.form == "texts"]
             if not slots:
-                return run.end, None
-            if self.source[slice(*callee)] in _GATHER and self.peek(opening + 1)[2] == "..":
-                hint = "put them in brackets: gather([..., ...])"  # As slots, the model would be asked for `limit`.
-                self.report((opening, run.end), 1024, "gather takes its intents in one list", hint)
                 return run.end, None
         for slot in slots:
             slot.is_slot = True

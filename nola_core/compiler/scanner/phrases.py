@@ -3,7 +3,7 @@
 import re
 
 from nola_core.compiler.nodes import CallIntent, Phrase, Text, Tools, Value
-from nola_core.compiler.scanner.operands import OperandReader
+from nola_core.compiler.scanner.slips import SlipReader
 from nola_core.compiler.scanner.tokens import (
     CONSTANTS,
     KEYWORDS,
@@ -19,8 +19,8 @@ from nola_core.compiler.scanner.tokens import (
 _TYPE_IN_HEADER = re.compile(r"[ \t]*[^\W\d][\w.\[\], |]*+(?=:[ \t\r]*(?:[#\n]|\Z))")
 
 
-class PhraseReader(OperandReader):
-    """`rival` is the place whose own colon could follow a phrase: a header, a subscript, a dict key, a lambda."""
+class PhraseReader(SlipReader):
+    """`rival` is set where a colon after a phrase could be Python's: in a header, subscript, dict key or lambda."""
 
     def is_ask(self, position: int) -> bool:
         """Is the `ask` that ends here the operator?"""
@@ -76,6 +76,10 @@ class PhraseReader(OperandReader):
 
     def _intent(self, phrase: Phrase, token: Token, rival: Enclosure | None) -> None:
         start = token.start(token.lastindex or 0)
+        if end := self.refuse_prefix(token):
+            phrase.parts.append(self.text(token.end()))
+            phrase.end = end
+            return self.parts(phrase, rival)
         phrase.end, call = self.operand(start, token.end(), is_intent=True, under_ask=True)
         phrase.over_lines = not self.depth and self.source.find("\n", start, phrase.end) >= 0
         if call:
@@ -91,6 +95,9 @@ class PhraseReader(OperandReader):
             self._no_type(phrase, token, rival)
         elif word == "[" and call:
             self._call_beside_tools(self.tools(token.start(kind)))
+        elif kind == NAME and word not in KEYWORDS and not call and not self.starts_line(token):
+            hint = f"if it holds your words, put it in a text: ask `${{{self.quote(start, phrase.end)}}}` {word}"
+            self.report((start, phrase.end), 1024, "an ask that has values starts with a text", hint)
         elif word in ("`", "["):
             hint = f"start with the words: ask `what you want from` {self.quote(start, phrase.end)}"
             self.report(token.span(kind), 1024, "an ask that has words or tools starts with a text", hint)
@@ -104,7 +111,7 @@ class PhraseReader(OperandReader):
         self.report((tools.start, tools.end), 2019, "an ask takes a tool list or a call, not both", hint)
 
     def _no_type(self, phrase: Phrase, colon: Token, rival: Enclosure | None) -> None:
-        """Judge a colon after a call intent or an INTENT, which take no type."""
+        """Check a colon after a call intent or an INTENT, which take no type."""
         if rival is Enclosure.HEADER:
             written = _TYPE_IN_HEADER.match(self.source, colon.end())
             if not written:
@@ -130,7 +137,7 @@ class PhraseReader(OperandReader):
         self.report((phrase.start, phrase.end), 1023, "the colon after this ask could be its own or Python's", hint)
 
     def parts(self, phrase: Phrase, rival: Enclosure | None) -> None:
-        parts, last_starts_line = phrase.parts, False
+        parts, last_starts_line, problems = phrase.parts, False, len(self.problems)
         while True:
             token, kind, word = self.peek_on(phrase.end)
             start = token.start(kind)
@@ -168,6 +175,7 @@ class PhraseReader(OperandReader):
             else:
                 break
             phrase.end = parts[-1].end
+        self.refuse_inner_backticks(phrase, problems)
         if word == ":":
             self._colon(phrase, token, rival)
         elif phrase.form == "context":
@@ -204,10 +212,11 @@ class PhraseReader(OperandReader):
         phrase.colon = colon.end() - 1
         phrase.end = phrase.type[1] if phrase.type else colon.end()
         if not phrase.type:
-            hint = "write a type on the colon's line, such as `: str` or `: list[Part]`, with no quotes"
-            return self.report((phrase.colon, phrase.end), 1018, "no type follows this colon", hint)
+            return self.refuse_missing_type(phrase)
         token, kind, word = self.peek(phrase.end)
-        if word in ("(", ".") or (word == "[" and self.source[phrase.end - 1] == "]"):
+        if word == "(" and token.start(kind) == phrase.end:
+            self.refuse_called_type(phrase, phrase.type[0])
+        elif word in ("(", ".") or (word == "[" and self.source[phrase.end - 1] == "]"):
             hint = f"put the ask in parentheses, ({self.quote(phrase.start, phrase.end)}), or give the type a name"
             self.report(token.span(kind), 1023, f"this `{word}` could belong to the type or to what follows it", hint)
         elif word in ("[", "`"):

@@ -8,9 +8,29 @@ from nola_core.compiler.nodes import CONFLICT, Piece, Span, Text
 from nola_core.compiler.scanner.tokens import END, TEMPLATE, Enclosure, Reader, Token
 
 _SIMPLE = re.compile(r"[^`\\{\n]*+`")
-_STOP = re.compile(r"\\N\{[\w -]*\}|\\\$\{|\\[^\r\n]|\$\{|[`\n]|\{[^\W\d]\w*+(?:\.[^\W\d]\w*+)*\}")
+_NAME = r"[^\W\d]\w*+"
+_CODE = r"[^][(){}`\\\n]"
+_TRAILERS = rf"(?:\.{_NAME}|\[{_CODE}++\]|\((?:{_CODE}|[(\[]{_CODE}*+[)\]])*+\))*+"
+_OPERAND = rf"""(?:{_NAME}|(?:"[^"{{}}`\n]{{0,9}}"|'[^'{{}}`\n]{{0,9}}')(?=\.join\()){_TRAILERS}"""
+_ARITHMETIC = rf"(?:(?:[+*]| [-+*/] )[\d.]++| [+*] {_OPERAND}| [-/] {_OPERAND}(?=:))*+"
+# A spec that is only a number or a word is left out, since {id:1} and {color:red} are data.
+_SPEC = r"(?![-\d.]++\}|\w++\})(?:[^{}`\n]?[<>^])?[-+]?#?\d*+[,_]?(?:\.\d++)?[bdefgsxX%]?(?<!:)"
+_FORMAT = rf"=?(?:![rsa])?(?::(?:%[^{{}}`\n]++|0\d++|\d*+[dfs]|\.\d++|{_SPEC}))?"
+# What an f-string would fill in. JSON, sets and most code do not match.
+_FIELD = rf"\{{{_OPERAND}{_ARITHMETIC}(?P<format>{_FORMAT})\}}"
+_STOP = re.compile(rf"\\N\{{[\w -]*\}}|\\\$\{{|\\[^\r\n]|\$\{{|[`\n]|{_FIELD}")
+_DOTTED = re.compile(rf"\{{{_NAME}(?:\.{_NAME})*\}}")
+_BEFORE_LATEX_GROUP = re.compile(r"(?:\\[A-Za-z]+|[\^}]|\b[A-Za-z]_)\Z")
+# LaTeX commands that start with \n, \r or \t. The short ones count only where no line of prose would start.
+LATEX_COMMAND = re.compile(
+    r"\\(?:n(?:eq|abla|otin|ewline|ewcommand|ewpage|oindent|onumber|leq|geq|mid|exists|subseteq|ormalsize)"
+    r"|r(?:ho|ight|ightarrow|ightleftharpoons|angle|ceil|floor|brace|vert|Vert|enewcommand)"
+    r"|t(?:imes|heta|au|anh|ilde|frac|herefore|riangle|ext(?:bf|it|tt|rm|sf|sc|color|width|style)?))(?![A-Za-z])"
+    r"|(?<=[ $({^_=])\\(?:ne|neg|ni|not|nu|ref|rm|tag|tan|to|top)(?![A-Za-z.):])"
+)
 _ESCAPE = re.compile(r"\\(?:N\{[\w -]*\}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-7]{1,3}|.|\Z)", re.S)
-_ESCAPES = dict(zip("`${\\'\"abfnrtv", "`${\\'\"\a\b\f\n\r\t\v", strict=True))
+# \a, \b, \f and \v are left out: in a prompt they start \alpha, \beta, \frac or \vec, or belong to a regex.
+_ESCAPES = dict(zip("`${\\'\"nrt", "`${\\'\"\n\r\t", strict=True))
 _TEMPLATE_STOP = re.compile(r"""\\N\{|\\\r?[^{}]|[{}"'\n]""")
 _LOOKS_OPENING = re.compile(r"(?<=[^\s] |.[(\[=.])`[\w$]")
 
@@ -20,6 +40,17 @@ def margin_of(text: str) -> int:
     later = text.removesuffix("`").split("\n")[1:]
     indents = [line[: len(line) - len(line.lstrip(" \t"))] for line in later if line.strip(" \t\r")]
     return len(os.path.commonprefix(indents))  # noqa: RUF071 (these are not paths)
+
+
+def unfilled_fields(words: str) -> list[re.Match[str]]:
+    """Where the words hold what an f-string would have filled in, such as {name}, {row["id"]} or {n:.2f}."""
+    return [found for found in re.finditer(_FIELD, words) if not _is_latex_group(found)]
+
+
+def _is_latex_group(field: re.Match[str]) -> bool:
+    """As in \\sqrt{f(x)} or x_{i+1}. A plain {name} never counts, since it may well be a variable there."""
+    start = field.start()
+    return not _DOTTED.fullmatch(field[0]) and bool(_BEFORE_LATEX_GROUP.search(field.string, max(start - 20, 0), start))
 
 
 class TextReader(Reader):
@@ -40,8 +71,8 @@ class TextReader(Reader):
         while stop := _STOP.search(source, position, limit):
             found, position = stop[0], stop.end()
             if found[0] == "{":
-                hint = f"write ${found} to put its value into the words, or \\{found} to send the braces"
-                self.report(stop.span(), 2024, f"{found} would be sent as it is written, not as its value", hint)
+                if not _is_latex_group(stop):
+                    self._refuse_field(stop)
             elif found[0] != "\\":
                 lines[-1].append(Piece("words", words_start, stop.start()))
                 if found == "`":
@@ -61,6 +92,13 @@ class TextReader(Reader):
         if _LOOKS_OPENING.match(source, position - 1):
             self.doubt = min(self.doubt, self.statement_start)
         return Text(start, position, self._dedent(lines, source[start:position]))
+
+    def _refuse_field(self, field: re.Match[str]) -> None:
+        found = field[0]
+        quote = "'" if '"' in found else '"'
+        hole = f"${{f{quote}{found}{quote}}}" if field["format"] else f"${found}"
+        hint = f"write {hole} to put its value into the words, or \\{found} to send the braces"
+        self.report(field.span(), 2024, f"{found} would be sent as it is written, not as its value", hint)
 
     def _likely_end(self, start: int) -> int:
         """In a file with errors, a text is cut at its line's end if the next backtick seems to open another."""
@@ -129,9 +167,15 @@ class TextReader(Reader):
 
     def _escape(self, escape: str, span: Span) -> str:
         letter = escape[1:2]
+        if command := LATEX_COMMAND.match(self.source, span[0]):
+            name, meant = command[0], {"n": "a line break", "r": "a carriage return", "t": "a tab"}[letter]
+            hint = (
+                f"write \\{name} for the LaTeX command, or {escape}${{'{name[2:]}'}} for {meant} before those letters"
+            )
+            self.report(command.span(), 1026, f"{name} would be sent as {meant} and `{name[2:]}`", hint)
         if not letter or letter in _ESCAPES:
             return _ESCAPES.get(letter, "")
-        if letter in "01234567":
+        if letter == "0" or (letter in "1234567" and len(escape) > 2):  # \1 alone is a regex's backreference
             return chr(int(escape[1:], 8))
         if letter in "xuUN":
             try:

@@ -35,13 +35,13 @@ CLOSERS = frozenset(")]}")
 
 
 class Enclosure(IntEnum):
-    """What a run of Python stands in. It decides where the run ends, and whose a colon is."""
+    """What a run of Python stands in. It decides where the run ends, and whether a colon is an ask's or Python's."""
 
     STATEMENT, HEADER, PARENS, LIST, BRACES, CALL, SUBSCRIPT, TOOLS, PARAMETERS, ANNOTATION, HOLE, FIELD = range(1, 13)
 
 
 class Run:
-    """What the scanner learnt from a run of Python."""
+    """What the scanner found in a run: the Python code up to a closing bracket, or to the end of a statement."""
 
     stop: Token  # the token that ended it
     last: int  # the end of the token before that
@@ -49,7 +49,7 @@ class Run:
     has_comma = False
     is_comprehension = False
     slots: list[Phrase] | None = None  # phrases that are slots if this run is a call's, or a display in one
-    tested: list[Phrase] | None = None  # untyped asks whose truth is tested if this run's is
+    untyped: list[Phrase] | None = None  # untyped asks whose answer may be this run's value, or one of its items
     entries: list[Span] | None = None
 
 
@@ -71,9 +71,9 @@ class Reader:
         self.source = re.sub(r"\r(?!\n)", "\n", source) if "\r" in source else source
         self.nodes: list[Node] = []
         self.problems: list[Problem] = []
-        self.intents: list[Node] = []  # asks and intents that no value or hole has been blamed for yet
-        self.awaited: list[Phrase] = []  # likewise, for generator expressions
-        self.texts: dict[int, Text] = {}  # a look for a marker may read a text that turns out to be a part
+        self.intents: list[Node] = []  # asks and intents, kept to refuse those inside a value or a hole
+        self.awaited: list[Phrase] = []  # awaited asks, kept to refuse those inside a generator expression
+        self.texts: dict[int, Text] = {}  # by start, since looking ahead for a marker may read a text twice
         self.statement_start = 0
         self.indent = 0
         self.depth = 0
@@ -83,14 +83,14 @@ class Reader:
         self.doubt = len(source)  # the first statement that may have left a text or bracket open
         self.recover_from = len(source) + 1 if recover_from is None else recover_from
 
-    def run(self, position: int, place: Enclosure, testing: bool = False) -> Run:
+    def run(self, position: int, place: Enclosure) -> Run:
         raise NotImplementedError
 
-    def nested(self, start: int, place: Enclosure, testing: bool = False) -> Run:
+    def nested(self, start: int, place: Enclosure) -> Run:
         if self.depth >= MAX_NESTING:
             raise TooDeep
         self.depth += 1
-        run = self.run(start, place, testing)
+        run = self.run(start, place)
         self.depth -= 1
         return run
 
@@ -123,13 +123,22 @@ class Reader:
         code = " ".join(self.source[start : min(end, start + 200)].split())
         return code if len(code) <= 60 else code[:57] + "..."
 
-    def report(self, span: Span, code: int, message: str, hint: str, label: str = "") -> None:
-        self.problems.append(Problem(*span, f"NOLA{code}", message, hint, label))
+    def report(self, span: Span, code: int, message: str, hint: str, label: str = "", fix: str = "") -> None:
+        self.problems.append(Problem(*span, f"NOLA{code}", message, hint, label, fix))
 
     def never_closed(self, start: int, opener: str, closer: str) -> None:
         self.doubt = min(self.doubt, self.statement_start)
         what = "text" if opener == "`" else f"`{opener}`"
         self.report((start, start + len(opener)), 1001, f"this {what} is never closed", f"end it with {closer}")
+
+    def forbid_truth_test(self, asks: list[Phrase], may_be_default: bool = False) -> None:
+        """Before an `or`, the author may want a str and its default, so there is no one fix."""
+        for ask in asks:
+            hint = f"ask for a bool: {self.quote(ask.start, ask.end)}: bool"
+            hint += ". If you do want a str here, end the ask with `: str`" if may_be_default else ""
+            fix = "" if may_be_default else f"{self.source[ask.start : ask.end]}: bool"
+            message = "this ask has no type, so any answer would count as true"
+            self.report((ask.start, ask.end), 1018, message, hint, fix=fix)
 
     def forbid_intents(self, since: int, where: str) -> None:
         for node in self.intents[since:][-1:]:
