@@ -35,6 +35,9 @@ class Lowered(NamedTuple):
     diagnostics: tuple[Diagnostic, ...]
     problems: tuple[Problem, ...] = ()  # the same mistakes by their offsets, with their fixes
 
+    def __iter__(self):  # type: ignore[no-untyped-def]
+        return iter(self[:4])
+
 
 class LineTwin(NamedTuple):
     text: str
