@@ -79,7 +79,7 @@ def prepare(kind, intent, script):
         for request, reply in zip(requests, replies, strict=True):
             request.attempt = attempt
             turn, body = connection.plan(request)
-            connection.encode(request, turn, body)
+            jsontext.dumps(body).encode()
             connection.decode(jsontext.loads(reply.decode()), turn)
 
     return whole.run, codec

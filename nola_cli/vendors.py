@@ -1,6 +1,5 @@
 """The vendors that `--model` and `--provider` can name."""
 
-import os
 from typing import TYPE_CHECKING
 
 from nola_core.errors import NolaError
@@ -13,9 +12,25 @@ SUGGESTED = {
     "anthropic": "claude-sonnet-5-6",
     "google": "gemini-4-hydrogen",
     "ollama": "llama3.2",
+    "bedrock": "anthropic.claude-sonnet-5-6",
+    "vertex": "gemini-4-hydrogen",
+    "azure": "gpt-6.2-sol",
 }
-KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "google": "GOOGLE_API_KEY"}
-OLLAMA_URL = "http://127.0.0.1:11434/v1"
+NEEDS = {
+    "openai": "OPENAI_API_KEY",
+    "anthropic": "ANTHROPIC_API_KEY",
+    "google": "GOOGLE_API_KEY",
+    "bedrock": "AWS_REGION",
+    "vertex": "GOOGLE_CLOUD_PROJECT",
+    "azure": "AZURE_OPENAI_ENDPOINT",
+}
+"""The variable that each vendor cannot do without."""
+CLOUD_CREDENTIALS = {
+    "bedrock": "AWS_BEARER_TOKEN_BEDROCK, or your AWS credentials",
+    "vertex": "your Google Cloud credentials",
+    "azure": "AZURE_OPENAI_API_KEY, or your Azure credentials",
+}
+"""What else each cloud needs. To sign in with a cloud's own credentials takes the extra of the same name."""
 
 
 def split_model(spec: str) -> tuple[str, str]:
@@ -36,17 +51,5 @@ def make_model(spec: str) -> "Model":
     import nola_providers
 
     vendor, name = split_model(spec)
-    if vendor == "ollama":
-        return nola_providers.openai(name, base_url=ollama_url())
     model: Model = getattr(nola_providers, vendor)(name)
     return model
-
-
-def ollama_url() -> str:
-    """Where Ollama listens. Its own OLLAMA_HOST is a URL, or a host with or without a port."""
-    host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/")
-    if not host:
-        return OLLAMA_URL
-    if "://" not in host:
-        host = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:11434"
-    return host.removesuffix("/v1") + "/v1"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from nola_core import lazy_exports
 
 if TYPE_CHECKING:
+    from nola_core.models.prices import Price as Price
     from nola_providers.ledger.caching import cached as cached
     from nola_providers.ledger.recording import record as record
     from nola_providers.ledger.replaying import replay as replay
@@ -19,9 +20,13 @@ if TYPE_CHECKING:
     from nola_providers.routing import fallback as fallback
     from nola_providers.routing import round_robin as round_robin
     from nola_providers.vendors import anthropic as anthropic
+    from nola_providers.vendors import azure as azure
+    from nola_providers.vendors import bedrock as bedrock
     from nola_providers.vendors import google as google
+    from nola_providers.vendors import ollama as ollama
     from nola_providers.vendors import openai as openai
     from nola_providers.vendors import typesafe as typesafe
+    from nola_providers.vendors import vertex as vertex
 else:
     __getattr__ = lazy_exports(
         globals(),
@@ -34,6 +39,6 @@ else:
             "pacing": "rate_limit",
             "retry": "constant exponential with_retry",
             "routing": "fallback round_robin",
-            "vendors": "anthropic google openai typesafe",
+            "vendors": "Price anthropic azure bedrock google ollama openai typesafe vertex",
         },
     )

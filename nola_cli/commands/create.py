@@ -9,15 +9,17 @@ import typer
 from nola_cli import scaffold
 from nola_cli.output import paint
 from nola_cli.parameters import check_model
-from nola_cli.vendors import KEY_VARIABLES, SUGGESTED, split_model
+from nola_cli.vendors import CLOUD_CREDENTIALS, NEEDS, SUGGESTED, split_model
 from nola_core.diagnostic import printable
 
 _DEFAULT_FOLDER = "nola-app"
 _REPLAY = "replay"
 _PROVIDERS = {
     _REPLAY: "answer from the recorded ledger: no key, no network",
-    **{vendor: f"{SUGGESTED[vendor]}, with {variable}" for vendor, variable in KEY_VARIABLES.items()},
-    "ollama": f"{SUGGESTED['ollama']} on this machine, with no key",
+    **{
+        vendor: f"{name}, with {NEEDS[vendor]}" if vendor in NEEDS else f"{name} on this machine, with no key"
+        for vendor, name in SUGGESTED.items()
+    },
 }
 
 
@@ -105,7 +107,9 @@ def _print_next_steps(folder: Path, model: tuple[str, str] | None, add: bool) ->
     print("\nNext:", *(f"  {paint(printable(step), 'cyan')}" for step in steps), sep="\n")
     if model is None:
         print(f"\nIt replays recorded answers, so it needs no key. {scaffold.CONFIG} says how to go live.")
-    elif variable := KEY_VARIABLES.get(model[0]):
+    elif variable := NEEDS.get(model[0]):
         print(f"\nIt needs {variable}, in the environment or in a .env file beside {scaffold.CONFIG}.")
+        if credentials := CLOUD_CREDENTIALS.get(model[0]):
+            print(f"It also needs {credentials} and Nola's `{model[0]}` extra.")
     if add:
         print("Keep .env and .nola/ in your .gitignore.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from nola_cli.files import file_error
 from nola_cli.output import short_path
 from nola_cli.scaffold.origin import own_requirement
-from nola_cli.vendors import SUGGESTED, ollama_url
+from nola_cli.vendors import CLOUD_CREDENTIALS, SUGGESTED
 from nola_core.errors import NolaError
 
 STARTERS = {
@@ -24,7 +24,7 @@ LEDGER = "nola.replay.jsonl"
 
 _HERE = Path(__file__).parent
 _LEFTOVERS = {"__pycache__", "build", "dist", "expenses.csv"}
-"""What running a starter in a checkout leaves in it, besides hidden files."""
+"""Files that appear in a starter's folder when it is run in a checkout. Like hidden files, they are not copied."""
 
 Files = dict[str, str]
 
@@ -32,7 +32,7 @@ Files = dict[str, str]
 def new_project(name: str, starter: str, provider: tuple[str, str] | None) -> Files:
     files = _starter(starter)
     files[CONFIG] = _config(files[CONFIG], provider)
-    files["pyproject.toml"] = _pyproject(files["pyproject.toml"], name, starter)
+    files["pyproject.toml"] = _pyproject(files["pyproject.toml"], name, starter, provider[0] if provider else "")
     files["AGENTS.md"] = _read(_HERE / "files" / "agents.md")
     files[".github/workflows/ci.yml"] = _read(_HERE / "files" / "workflow.yml")
     return files
@@ -92,19 +92,19 @@ def _config(text: str, provider: tuple[str, str] | None) -> str:
         return text
     vendor, name = provider
     call = f"{vendor}({_quoted(name)})"
-    if vendor == "ollama":
-        call = f"openai({_quoted(name)}, base_url={_quoted(ollama_url())})"
     text = text.replace(f'providers.openai("{SUGGESTED["openai"]}")', f"providers.{call}")
     return text.replace("\nLIVE = False\n", "\nLIVE = True\n")
 
 
-def _pyproject(text: str, name: str, starter: str) -> str:
+def _pyproject(text: str, name: str, starter: str, vendor: str) -> str:
     project = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     text = text.replace(f'name = "{starter}"', f'name = "{starter if project in ("", "nola-lang") else project}"')
     requirement = own_requirement()
     if requirement is None:
         lines = "# Add Nola here by its source, as NAME @ URL. Its installer did not record one.\ndependencies = []"
     else:
+        if vendor in CLOUD_CREDENTIALS:
+            requirement = requirement.replace(" @ ", f"[{vendor}] @ ", 1)
         lines = f"dependencies = [{_quoted(requirement)}]"
         if "file://" in requirement:
             lines = f"# Nola was installed from this machine. For CI, name a URL that it can reach.\n{lines}"

@@ -1,91 +1,48 @@
 """OpenAI's Chat Completions format, which most other hosts speak too, each a little loosely."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-from nola_core import jsontext
 from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolCall
+from nola_providers.formats.chat_stream import ChatAccumulator, arguments_of, text_of
 from nola_providers.formats.codec import (
+    ACKNOWLEDGEMENT,
+    NO_TEXT,
     Codec,
     EchoedCall,
     NoAnswer,
     Result,
-    StreamAccumulator,
+    WindowFull,
     count,
     data_url,
     is_image,
+    media_after,
     only_text,
+    output_tokens,
     present,
 )
-from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
-
-
-class _Accumulator(StreamAccumulator):
-    def __init__(self) -> None:
-        self.top: Json = {}
-        self.finish_reason: str | None = None
-        self.texts: dict[str, list[str]] = {}
-        self.details: list[Json] = []
-        self.calls: list[Json] = []
-        self.open_calls: dict[Any, Json] = {}
-
-    def add(self, event: Json) -> str | None:
-        for key in ("model", "usage"):
-            if event.get(key):
-                self.top[key] = event[key]
-        choice = (event.get("choices") or [{}])[0]
-        if choice.get("index"):
-            return None
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
-        delta = choice.get("delta") or {}
-        text = _text(delta.get("content"))
-        for key, piece in {**delta, "content": text}.items():
-            if piece and key in ("content", "refusal", "reasoning_content", "reasoning"):
-                self.texts.setdefault(key, []).append(piece)
-        self.details += delta.get("reasoning_details") or ()
-        for piece in delta.get("tool_calls") or ():
-            self._add_call(piece)
-        return text
-
-    def _add_call(self, piece: Json) -> None:
-        index, function = piece.get("index"), piece.get("function") or {}
-        call = self.open_calls.get(index)
-        arguments = _arguments(function.get("arguments"))
-        if call is None or (function.get("name") and call["name"] and _is_next(call, piece.get("id"), arguments)):
-            call = self.open_calls[index] = {"id": None, "name": "", "arguments": []}
-            self.calls.append(call)
-        call.update({key: piece[key] for key in ("id", "extra_content") if piece.get(key)})
-        call["name"] = call["name"] or function.get("name") or ""
-        call["arguments"].append(arguments)
-
-    def whole(self) -> Json | None:
-        if self.finish_reason is None:
-            return None
-        message: Json = {key: "".join(pieces) for key, pieces in self.texts.items()}
-        message["reasoning_details"] = self.details
-        message["tool_calls"] = [
-            {**call, "function": {"name": call["name"], "arguments": "".join(call["arguments"])}} for call in self.calls
-        ]
-        return {**self.top, "choices": [{"finish_reason": self.finish_reason, "message": message}]}
-
-
-def _is_next(call: Json, call_id: str | None, arguments: str) -> bool:
-    """Whether a piece with a name starts another call. Some hosts give all calls one index, and some repeat names."""
-    if call_id and call_id != call["id"]:
-        return True
-    return arguments.startswith("{") and call["arguments"][-1].endswith("}")
+_CACHE_READS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens")
+_WINDOW_FULL = ("model_length", "model_context_window_exceeded")
+_PASSING_FAULTS = ("error", "network_error", "insufficient_system_resource", "abort")
+_STOPS: dict[str, Literal["end", "length", "refusal"]] = {
+    **dict.fromkeys(("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete"), "end"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "end"),
+    **dict.fromkeys(("length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "content_filtered", "guardrail_intervened", "refusal"), "refusal"),
+    **dict.fromkeys(("sensitive", "safety", "recitation", "prohibited_content"), "refusal"),
+}
+"""By finish reason, in lower case. Any other reason is a fault."""
 
 
 class Chat(Codec):
     name = "Chat Completions"
-    accumulator = _Accumulator
-    fetches_files = False
+    accumulator = ChatAccumulator
 
     def path(self, model: str, streamed: bool) -> str:
         return "/chat/completions"
@@ -93,86 +50,104 @@ class Chat(Codec):
     def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
         return {"type": "function", "function": described | present(parameters=parameters, strict=strict or None)}
 
-    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
-        return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
+    def user(self, content: Sequence[str | Attachment], turn: TurnPlan) -> list[Json]:
+        return [{"role": "user", "content": only_text(content) or [_part(part, turn) for part in content if part]}]
 
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         fields, extras = (native["message"], native["calls"]) if native else ({}, ())
         if not calls:
-            return [{"role": "assistant", "content": text, **fields}]
+            return [{"role": "assistant", "content": text or NO_TEXT, **fields}]
         sent = [{"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}} for c in calls]
         for call, extra in zip(sent, extras, strict=False):
             call |= present(extra_content=extra)
         needed = dict(turn.profile.call_fields)
         return [{"role": "assistant", "content": text or None, "tool_calls": sent, **needed, **fields}]
 
-    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+    def results(self, results: Sequence[Result], before: Json, turn: TurnPlan) -> list[Json]:
         items = [{"role": "tool", "tool_call_id": result.id, "content": result.message.text} for result in results]
-        # A tool's message is text only, so its media follows in a user turn.
-        media: list[str | Attachment] = []
-        for result in results:
-            if result.message.attachments:
-                media += [f"Returned by {result.name} (call {result.id}), as data:", *result.message.attachments]
-        return items + self.user(media) if media else items
+        if media := media_after(results):
+            if not turn.profile.user_after_result:
+                items += self.assistant(ACKNOWLEDGEMENT, (), None, turn)
+            items += self.user(media, turn)
+        return items
 
-    def body(self, turn: TurnPlan) -> Json:
+    def body(self, turn: TurnPlan, transcript: list[Json]) -> Json:
         system = [{"role": "system", "content": turn.system}] if turn.system else []
         body = present(
             model=turn.model,
-            messages=[*system, TRANSCRIPT],
+            messages=[*system, *transcript],
             tools=turn.tools,
             temperature=turn.temperature,
             reasoning_effort=turn.reasoning,
         )
         if turn.max_output_tokens is not None:
-            body[turn.profile.cap] = turn.max_output_tokens
+            body[turn.profile.max_tokens_field] = turn.max_output_tokens
         if turn.answer:
-            schema = {"name": "answer", "strict": turn.strict, "schema": SCHEMA}
+            schema = {"name": "answer", "strict": turn.strict, "schema": turn.answer.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         elif turn.json_only:
             body["response_format"] = {"type": "json_object"}
         if turn.streamed:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
+            body["stream"] = True
+            if turn.profile.stream_options:
+                body["stream_options"] = {"include_usage": True}
         return body
 
-    def decode(self, data: Json) -> Reply:
-        choice = data["choices"][0]
-        reason = choice.get("finish_reason")
-        if reason in ("error", "insufficient_system_resource", "abort"):
-            raise NoAnswer((choice.get("error") or {}).get("message") or f"the reply ended with `{reason}`")
-        message = choice["message"]
-        calls = message.get("tool_calls") or ()
-        usage = data.get("usage") or {}
-        cached = count(usage.get("prompt_tokens_details"), "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
+    def usage(self, data: Json) -> Usage:
+        usage = data.get("usage") or (data.get("x_groq") or {}).get("usage")
+        if not usage:
+            return Usage()
+        read, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+        cached = count(details, "cached_tokens")
+        for key in _CACHE_READS:
+            if key in usage:
+                cached = cached or count(usage, key)
+        return Usage(
+            read,
+            output_tokens(usage, "total_tokens", read, count(usage, "completion_tokens")),
+            cached,
+            count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens"),
+        )
+
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
+        # Some gateways spread one reply over several choices. Those that `n` asks for are alternatives instead.
+        choices = data["choices"][:1] if turn.options.get("n", 1) != 1 else data["choices"]
+        stop, message = _stop(choices[0]), choices[0]["message"]
+        calls: list[Json] = []
+        for choice in choices:
+            stop = _stop(choice) if stop == "end" else stop
+            calls += choice["message"].get("tool_calls") or ()
         fields = {key: message[key] for key in _REASONING if message.get(key)}
         extras = [call.get("extra_content") for call in calls]
-        refused = message.get("refusal") or reason == "content_filter"
         return Reply(
-            message.get("refusal") or _text(message.get("content")),
+            message.get("refusal") or text_of(message.get("content")),
             [
-                ToolCall(call["function"]["name"], _arguments(call["function"].get("arguments")), call.get("id") or "")
+                ToolCall(call["function"]["name"], arguments_of(call["function"]), call.get("id") or "")
                 for call in calls
             ],
-            Usage(count(usage, "prompt_tokens"), count(usage, "completion_tokens"), cached),
-            "refusal" if refused else "length" if reason in ("length", "model_length") else "end",
+            self.usage(data),
+            "refusal" if message.get("refusal") else stop,
             data.get("model") or "",
             {"state": {"message": fields, "calls": extras}} if fields or any(extras) else None,
+            response_id=data.get("id") or "",
         )
 
 
-def _part(part: str | Attachment) -> Json:
+def _stop(choice: Json) -> Literal["end", "length", "refusal"]:
+    reason = (choice.get("finish_reason") or "").lower()
+    if reason in _STOPS:
+        return _STOPS[reason]
+    if reason in _WINDOW_FULL:
+        raise WindowFull(reason)
+    message = (choice.get("error") or {}).get("message") or f"the reply ended with `{reason}`"
+    raise NoAnswer(message, retryable=reason in _PASSING_FAULTS)
+
+
+def _part(part: str | Attachment, turn: TurnPlan) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     if is_image(part):
         return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    if turn.profile.document_url:
+        return {"type": "document_url", "document_url": data_url(part)}
     return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": data_url(part)}}
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
-    return content or ""
-
-
-def _arguments(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else "" if arguments is None else jsontext.dumps(arguments)

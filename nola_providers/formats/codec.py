@@ -1,6 +1,6 @@
-"""What a wire format is. A codec is pure: it turns a turn into JSON and JSON into a reply, and holds no state.
+"""What a wire format is. A codec is pure: it writes a request as JSON, reads JSON as a reply, and holds no state.
 
-A streamed reply is folded into the JSON that the same request would have got whole, so replies are decoded once.
+A stream's events are gathered into the JSON of a reply that was not streamed, so one `decode` reads both.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolMessage
 from nola_providers.schemas.nodes import Json
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 NO_TEXT = "(nothing)"
 """Stands for an empty message, which vendors refuse."""
 
+ACKNOWLEDGEMENT = "OK"
+"""An assistant turn between a tool's result and a user turn, for a model that needs one there."""
+
+WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+"""What a codec raises when it reads JSON of another shape than its format's."""
+
 
 class NoAnswer(Exception):
     """A reply with status 200 that holds no answer."""
@@ -27,8 +34,12 @@ class NoAnswer(Exception):
         self.retryable = retryable
 
 
+class WindowFull(NoAnswer):
+    """The reply stopped because it and the prompt filled the context window."""
+
+
 class EchoedCall(NamedTuple):
-    """A call as it is echoed: under an id and a name that the vendor takes, and with an object as its arguments."""
+    """A call as it is sent back in a transcript: with an id, a name and arguments that the vendor takes."""
 
     id: str
     name: str
@@ -60,36 +71,37 @@ class Codec:
     name: str
     accumulator: type[StreamAccumulator]
     has_json_mode = True
-    fetches_files = True
-    """It can be sent the URL of a PDF."""
+    streams_json_lines = False
+    """Its stream has one JSON object on each line, in place of server-sent events."""
 
     def path(self, model: str, streamed: bool) -> str:
         raise NotImplementedError
-
-    def takes_id(self, call_id: str) -> bool:
-        return len(call_id) <= 40
 
     def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
         """Declare a tool. `described` holds its name and, if it has one, its description."""
         raise NotImplementedError
 
-    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+    def user(self, content: Sequence[str | Attachment], turn: TurnPlan) -> list[Json]:
         raise NotImplementedError
 
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         """`native` is the state that `decode` kept, if this model may have it back."""
         raise NotImplementedError
 
-    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+    def results(self, results: Sequence[Result], before: Json, turn: TurnPlan) -> list[Json]:
         """All the results of one turn. `before` is the last item sent before them."""
         raise NotImplementedError
 
-    def body(self, turn: TurnPlan) -> Json:
-        """The request, with the stand-ins of `prewritten.py` for its schema, tools and transcript."""
+    def body(self, turn: TurnPlan, transcript: list[Json]) -> Json:
+        """The request. `transcript` holds the items that `user`, `assistant` and `results` returned."""
         raise NotImplementedError
 
-    def decode(self, data: Json) -> Reply:
-        """Raises NoAnswer, or on JSON of another shape whatever Python does. State goes in `native["state"]`."""
+    def usage(self, data: Json) -> Usage:
+        """What a reply used, even one that holds no answer."""
+        raise NotImplementedError
+
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
+        """Raises NoAnswer, or one of WRONG_SHAPE. State to send back on later turns goes in `native["state"]`."""
         raise NotImplementedError
 
     def resume(self, body: Json, data: Json) -> Json | None:
@@ -125,6 +137,20 @@ def count(usage: Any, key: str) -> int:
     return value if isinstance(value, int) else 0
 
 
+def output_tokens(usage: Any, total: str, input_tokens: int, reported: int) -> int:
+    """Some hosts count reasoning only in the total."""
+    return max(reported, count(usage, total) - input_tokens)
+
+
 def summed(earlier: Json | None, later: Json | None) -> Json:
     """The token counts of two requests."""
     return {key: count(earlier, key) + count(later, key) for key in (earlier or {}) | (later or {})}
+
+
+def media_after(results: Sequence[Result]) -> list[str | Attachment]:
+    """The content of a user turn that carries the results' media, for a format whose tool results are text only."""
+    content: list[str | Attachment] = []
+    for call_id, name, message in results:
+        if message.attachments:
+            content += [f"Returned by {name} (call {call_id}), as data:", *message.attachments]
+    return content

@@ -16,10 +16,11 @@ from nola_providers.formats.codec import (
     Result,
     StreamAccumulator,
     count,
+    media_after,
+    output_tokens,
     present,
     summed,
 )
-from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
@@ -71,7 +72,7 @@ class Gemini(Codec):
     def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
         return {**described, "parametersJsonSchema": parameters}
 
-    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+    def user(self, content: Sequence[str | Attachment], turn: TurnPlan) -> list[Json]:
         return [{"role": "user", "parts": [_part(part) for part in content if part]}]
 
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
@@ -82,49 +83,55 @@ class Gemini(Codec):
             parts[0]["thoughtSignature"] = _FOREIGN_CALL
         return [{"role": "model", "parts": [{"text": text}, *parts] if text else parts or [{"text": NO_TEXT}]}]
 
-    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+    def results(self, results: Sequence[Result], before: Json, turn: TurnPlan) -> list[Json]:
         calls = (part["functionCall"] for part in before["parts"] if "functionCall" in part)
         parts: list[Json] = []
-        media: list[Json] = []
-        for _, name, message in results:
-            call = next(calls, {"name": name})  # A result has an id only if its call had one.
+        separate: list[Result] = []
+        for result in results:
+            message, call = result.message, next(calls, {"name": result.name})
             response = {"output" if message.outcome == "ok" else "error": message.text}
-            parts.append({"functionResponse": present(id=call.get("id"), name=call["name"], response=response)})
-            if message.attachments:
-                media += [_part(f"Returned by {name}, as data:"), *map(_part, message.attachments)]
-        return [{"role": "user", "parts": parts + media}]
+            sent = present(id=call.get("id"), name=call["name"], response=response)  # An id only if its call had one.
+            if turn.profile.media_in_results and message.attachments and not any(a.url for a in message.attachments):
+                sent["parts"] = [_part(attachment) for attachment in message.attachments]
+            else:
+                separate.append(result)
+            parts.append({"functionResponse": sent})
+        media = media_after(separate)  # A turn of function responses may hold nothing else.
+        return [{"role": "user", "parts": parts}, *(self.user(media, turn) if media else ())]
 
-    def body(self, turn: TurnPlan) -> Json:
+    def body(self, turn: TurnPlan, transcript: list[Json]) -> Json:
         config = present(
             responseMimeType="application/json" if turn.answer or turn.json_only else None,
-            responseJsonSchema=turn.answer and SCHEMA,
+            responseJsonSchema=turn.answer and turn.answer.schema,
             temperature=turn.temperature,
             maxOutputTokens=turn.max_output_tokens,
-            thinkingConfig=turn.reasoning and {"thinkingLevel": turn.reasoning.upper()},
+            thinkingConfig=_thinking(turn.reasoning) if turn.reasoning else None,
         )
         return present(
             systemInstruction={"parts": [{"text": turn.system}]} if turn.system else None,
-            contents=[TRANSCRIPT],
+            contents=transcript,
             tools=[{"functionDeclarations": turn.tools}] if turn.tools else None,
             generationConfig=config or None,
         )
 
-    def decode(self, data: Json) -> Reply:
-        counts = data.get("usageMetadata")
-        usage = Usage(
-            count(counts, "promptTokenCount"),
-            count(counts, "candidatesTokenCount") + count(counts, "thoughtsTokenCount"),
-            count(counts, "cachedContentTokenCount"),
-        )
-        model = data.get("modelVersion") or ""
+    def usage(self, data: Json) -> Usage:
+        usage = data.get("usageMetadata")
+        read = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount")
+        reported = count(usage, "candidatesTokenCount") + count(usage, "thoughtsTokenCount")
+        written = output_tokens(usage, "totalTokenCount", read, reported)
+        return Usage(read, written, count(usage, "cachedContentTokenCount"))
+
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
+        reply = Reply(usage=self.usage(data), model=data.get("modelVersion") or "")
+        reply.response_id = data.get("responseId") or ""
         if not data.get("candidates") and (blocked := _block_reason(data)):
-            return Reply(f"the prompt was blocked: {blocked}", (), usage, "refusal", model)
+            reply.text, reply.stop = f"the prompt was blocked: {blocked}", "refusal"
+            return reply
         candidate = data["candidates"][0]
         reason = candidate.get("finishReason") or "STOP"
         if reason in _REFUSALS:
-            return Reply(
-                candidate.get("finishMessage") or f"the reply was blocked: {reason}", (), usage, "refusal", model
-            )
+            reply.text, reply.stop = candidate.get("finishMessage") or f"the reply was blocked: {reason}", "refusal"
+            return reply
         if reason != "STOP" and reason not in _CUT_OFF:
             message = f"the reply ended with {reason}. {candidate.get('finishMessage') or ''}"
             raise NoAnswer(message.strip(), retryable=reason != "MISSING_THOUGHT_SIGNATURE")
@@ -136,9 +143,9 @@ class Gemini(Codec):
             elif not part.get("thought"):
                 text += part.get("text", "")
             keep = keep or bool(call) or "thoughtSignature" in part
-        return Reply(
-            text, calls, usage, "end" if reason == "STOP" else "length", model, {"state": parts} if keep else None
-        )
+        reply.text, reply.tool_calls, reply.stop = text, calls, "end" if reason == "STOP" else "length"
+        reply.native = {"state": parts} if keep else None
+        return reply
 
     def resume(self, body: Json, data: Json) -> Json | None:
         candidate = (data.get("candidates") or [{}])[0]
@@ -157,6 +164,10 @@ class Gemini(Codec):
 def _model_path(model: str) -> str:
     version = "v1beta" if {"latest", "preview", "exp"}.intersection(model.split("-")) else "v1"
     return f"/{version}/models/{quote(model.removeprefix('models/'), safe='')}"
+
+
+def _thinking(reasoning: str | int) -> Json:
+    return {"thinkingBudget": reasoning} if isinstance(reasoning, int) else {"thinkingLevel": reasoning.upper()}
 
 
 def _parts(candidate: Json) -> list[Json]:

@@ -1,6 +1,5 @@
 """Anthropic's Messages format."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,20 +14,21 @@ from nola_providers.formats.codec import (
     NoAnswer,
     Result,
     StreamAccumulator,
+    WindowFull,
     count,
     is_image,
     only_text,
     present,
     summed,
 )
-from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 DEFAULT_CAP = 16_000
 """The format requires a cap, and this one is low enough for a reply that is not streamed."""
 
-_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_FINISHED = (None, "end_turn", "stop_sequence", "tool_use")
+_CUT_OFF = ("max_tokens", "pause_turn")
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -86,13 +86,10 @@ class Messages(Codec):
     def path(self, model: str, streamed: bool) -> str:
         return "/v1/messages"
 
-    def takes_id(self, call_id: str) -> bool:
-        return _ID.fullmatch(call_id) is not None
-
     def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
         return described | present(input_schema=parameters, strict=strict or None)
 
-    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+    def user(self, content: Sequence[str | Attachment], turn: TurnPlan) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or _blocks(content)}]
 
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
@@ -108,33 +105,55 @@ class Messages(Codec):
             blocks = _blocks([text]) + uses
         return [{"role": "assistant", "content": blocks or NO_TEXT}]
 
-    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+    def results(self, results: Sequence[Result], before: Json, turn: TurnPlan) -> list[Json]:
         blocks = []
         for call_id, _, message in results:
             content = _blocks((message.text, *message.attachments)) if message.attachments else message.text
             block: Json = {"type": "tool_result", "tool_use_id": call_id, "content": content}
-            blocks.append(block if message.outcome == "ok" else block | {"is_error": True})
+            if message.outcome != "ok":  # An error with no content is refused.
+                block |= {
+                    "is_error": True,
+                    "content": content if message.attachments or message.text.strip() else NO_TEXT,
+                }
+            blocks.append(block)
         return [{"role": "user", "content": blocks}]
 
-    def body(self, turn: TurnPlan) -> Json:
-        output = present(format=turn.answer and {"type": "json_schema", "schema": SCHEMA}, effort=turn.reasoning)
+    def body(self, turn: TurnPlan, transcript: list[Json]) -> Json:
+        budget = turn.reasoning if isinstance(turn.reasoning, int) else 0
+        effort = None if budget else turn.reasoning
+        thinking: Json | None = None
+        if budget:
+            thinking = {"type": "enabled", "budget_tokens": budget}
+        elif effort and turn.profile.default_reasoning == "none":
+            thinking = {"type": "adaptive"}
+        output = present(format=turn.answer and {"type": "json_schema", "schema": turn.answer.schema}, effort=effort)
         return present(
             model=turn.model,
-            max_tokens=turn.max_output_tokens or DEFAULT_CAP,
+            max_tokens=turn.max_output_tokens or DEFAULT_CAP + budget,
             system=turn.system or None,
-            messages=[TRANSCRIPT],
+            messages=transcript,
             tools=turn.tools,
             output_config=output or None,
+            thinking=thinking,
             temperature=turn.temperature,
             # Writing the cache costs extra, so it is asked for only where another turn is likely.
             cache_control={"type": "ephemeral"} if turn.tools or not turn.is_first else None,
             stream=turn.streamed or None,
         )
 
-    def decode(self, data: Json) -> Reply:
+    def usage(self, data: Json) -> Usage:
+        usage = data.get("usage")
+        cached, cache_write = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+        return Usage(
+            count(usage, "input_tokens") + cached + cache_write, count(usage, "output_tokens"), cached, cache_write
+        )
+
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
         reason = data.get("stop_reason")
-        if reason == "schema_enforcement_failed":
-            raise NoAnswer("the model could not be held to the schema (schema_enforcement_failed)")
+        if reason == "model_context_window_exceeded":
+            raise WindowFull(reason)
+        if reason not in _FINISHED and reason not in _CUT_OFF and reason != "refusal":
+            raise NoAnswer(f"the reply ended with `{reason}`", retryable=reason == "schema_enforcement_failed")
         text, calls, keep = "", [], False
         for block in data["content"]:
             if block["type"] == "text":
@@ -145,17 +164,14 @@ class Messages(Codec):
                 keep = True
         if reason == "refusal":
             text = (data.get("stop_details") or {}).get("explanation") or text
-        usage = data.get("usage")
-        cached = count(usage, "cache_read_input_tokens")
-        read = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
-        cut = reason in ("max_tokens", "model_context_window_exceeded", "pause_turn")
         return Reply(
             text,
             calls,
-            Usage(read, count(usage, "output_tokens"), cached),
-            "refusal" if reason == "refusal" else "length" if cut else "end",
+            self.usage(data),
+            "refusal" if reason == "refusal" else "length" if reason in _CUT_OFF else "end",
             data.get("model") or "",
             {"state": data["content"]} if keep else None,
+            response_id=data.get("id") or "",
         )
 
     def resume(self, body: Json, data: Json) -> Json | None:

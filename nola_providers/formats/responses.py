@@ -7,6 +7,7 @@ from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply
 from nola_core.values.messages import Attachment, ToolCall
 from nola_providers.formats.codec import (
+    NO_TEXT,
     Codec,
     EchoedCall,
     NoAnswer,
@@ -16,9 +17,9 @@ from nola_providers.formats.codec import (
     data_url,
     is_image,
     only_text,
+    output_tokens,
     present,
 )
-from nola_providers.formats.prewritten import SCHEMA, TRANSCRIPT
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
@@ -54,13 +55,10 @@ class Responses(Codec):
     def path(self, model: str, streamed: bool) -> str:
         return "/responses"
 
-    def takes_id(self, call_id: str) -> bool:
-        return len(call_id) <= 64
-
     def tool(self, described: Json, parameters: Json, strict: bool) -> Json:
         return {"type": "function", **described, "parameters": parameters, "strict": strict}
 
-    def user(self, content: Sequence[str | Attachment]) -> list[Json]:
+    def user(self, content: Sequence[str | Attachment], turn: TurnPlan) -> list[Json]:
         return [{"role": "user", "content": only_text(content) or [_part(part) for part in content if part]}]
 
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
@@ -68,22 +66,24 @@ class Responses(Codec):
         if native:
             each = iter(sent)  # The same calls, but with ids and arguments that the vendor will take back.
             return [_echo(item, next(each, {})) if item["type"] == "function_call" else item for item in native]
-        return [{"type": "message", "role": "assistant", "content": text}, *sent] if text or not calls else sent
+        return (
+            [{"type": "message", "role": "assistant", "content": text or NO_TEXT}, *sent] if text or not calls else sent
+        )
 
-    def results(self, results: Sequence[Result], before: Json) -> list[Json]:
+    def results(self, results: Sequence[Result], before: Json, turn: TurnPlan) -> list[Json]:
         items = []
         for call_id, _, message in results:
             output = [_part(message.text), *map(_part, message.attachments)] if message.attachments else message.text
             items.append({"type": "function_call_output", "call_id": call_id, "output": output})
         return items
 
-    def body(self, turn: TurnPlan) -> Json:
+    def body(self, turn: TurnPlan, transcript: list[Json]) -> Json:
         # The system turn is a message, since newer models do not cache `instructions`.
         system = [{"role": turn.profile.system_role, "content": turn.system}] if turn.system else []
         body = present(
             model=turn.model,
             store=False,
-            input=[*system, TRANSCRIPT],
+            input=[*system, *transcript],
             tools=turn.tools,
             temperature=turn.temperature,
             max_output_tokens=turn.max_output_tokens,
@@ -91,13 +91,19 @@ class Responses(Codec):
             stream=turn.streamed or None,
         )
         if turn.answer:
-            schema = {"type": "json_schema", "name": "answer", "strict": turn.strict, "schema": SCHEMA}
+            schema = {"type": "json_schema", "name": "answer", "strict": turn.strict, "schema": turn.answer.schema}
             body["text"] = {"format": schema}
         elif turn.json_only:
             body["text"] = {"format": {"type": "json_object"}}
         return body
 
-    def decode(self, data: Json) -> Reply:
+    def usage(self, data: Json) -> Usage:
+        usage = data.get("usage") or {}
+        read, details = count(usage, "input_tokens"), usage.get("input_tokens_details")
+        written = output_tokens(usage, "total_tokens", read, count(usage, "output_tokens"))
+        return Usage(read, written, count(details, "cached_tokens"), count(details, "cache_write_tokens"))
+
+    def decode(self, data: Json, turn: TurnPlan) -> Reply:
         status = data.get("status") or "completed"
         if status not in ("completed", "incomplete"):
             error = data.get("error") or {}
@@ -118,15 +124,14 @@ class Responses(Codec):
                     if part["type"] == "refusal":
                         stop = "refusal"
                     text += part.get("text") or part.get("refusal") or ""
-        usage = data.get("usage") or {}
-        cached = count(usage.get("input_tokens_details"), "cached_tokens")
         return Reply(
             text,
             calls,
-            Usage(count(usage, "input_tokens"), count(usage, "output_tokens"), cached),
+            self.usage(data),
             stop,
             data.get("model") or "",
             {"state": data["output"]} if keep else None,
+            response_id=data.get("id") or "",
         )
 
 

@@ -10,11 +10,12 @@ from nola_core import jsontext
 from nola_core.errors import LimitExceeded, NolaError
 from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply, Request
+from nola_core.schema import references
+from nola_core.schema.memo import derived
 from nola_core.values.decisions import option_name
 from nola_core.values.messages import UserMessage
 from nola_providers.formats.codec import count, present
-from nola_providers.schemas import nodes
-from nola_providers.schemas.nodes import ByIdentity, Json
+from nola_providers.schemas.nodes import Json
 
 PATH = "/v1/systemone"
 _MOST = {"choice": (255, "options"), "score": (10, "levels")}
@@ -29,9 +30,6 @@ class Question(NamedTuple):
     about: str
     options: dict[str, Any]
     criteria: Any
-
-
-_cache: ByIdentity[dict[str, Question]] = ByIdentity(256)
 
 
 def questions(schema: Json | None) -> dict[str, Question]:
@@ -50,7 +48,7 @@ def questions(schema: Json | None) -> dict[str, Question]:
                 raise LimitExceeded(message, hint=f"offer fewer {things}, or decide in two steps")
         return named
 
-    return _cache.get(id(schema), schema, make)
+    return derived(schema, "questions", make)
 
 
 def _unanswerable(path: tuple[str, ...]) -> NolaError:
@@ -64,7 +62,7 @@ def _unanswerable(path: tuple[str, ...]) -> NolaError:
 
 
 def _questions(root: Json, raw: Any, path: tuple[str, ...], notes: tuple[str, ...]) -> Iterator[Question]:
-    node = nodes.resolved(root, raw)
+    node = references.resolved(root, raw)
     notes = (*notes, node["description"]) if node.get("description") else notes
     about = "\n".join([f"Decide `{'.'.join(path)}`.", *notes] if path else notes)
     kind = node.get("x-decision")
@@ -90,12 +88,12 @@ def _questions(root: Json, raw: Any, path: tuple[str, ...], notes: tuple[str, ..
 
 def _options(root: Json, node: Json) -> list[tuple[Any, str | None]]:
     """The values of an enum, or of a union of enums with each one's description."""
-    if (values := nodes.options(node)) is not None:
+    if (values := references.options(node)) is not None:
         return [(value, None) for value in values]
-    members = [nodes.resolved(root, member) for member in nodes.alternatives(node)]
-    if not all(nodes.options(member) for member in members):
+    members = [references.resolved(root, member) for member in references.alternatives(node)]
+    if not all(references.options(member) for member in members):
         return []
-    return [(value, member.get("description")) for member in members for value in nodes.options(member) or ()]
+    return [(value, member.get("description")) for member in members for value in references.options(member) or ()]
 
 
 def body(request: Request, model: str) -> Json:
@@ -129,9 +127,8 @@ def body(request: Request, model: str) -> Json:
 
 
 def decode(data: Json, schema: Json | None) -> Reply:
-    counts = data.get("usage")
-    reply = Reply(usage=Usage(count(counts, "input_tokens"), count(counts, "output_tokens")))
-    reply.model = str(data.get("model") or "")
+    usage = Usage(count(data.get("usage"), "input_tokens"), count(data.get("usage"), "output_tokens"))
+    reply = Reply(usage=usage, model=str(data.get("model") or ""))
     holder: Json = {}
     for name, question in questions(schema).items():
         answer = data["answers"][name]

@@ -1,19 +1,19 @@
-"""An ask's tools as one vendor is sent them, worked out once, and their calls as the user's tools know them."""
+"""An ask's tools as a vendor is sent them, and the way back from the vendor's calls to the user's own tools."""
 
 from __future__ import annotations
 
 import re
 import zlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nola_core import jsontext
 from nola_core.errors import NolaError
+from nola_core.schema.memo import Cache
 from nola_core.values.messages import ToolCall
-from nola_providers.formats.prewritten import written
 from nola_providers.formats.profiles import Profile
-from nola_providers.schemas.dialects import Cost
-from nola_providers.schemas.nodes import ByIdentity, Json
+from nola_providers.schemas.nodes import Json
 from nola_providers.schemas.restore import restore
 from nola_providers.schemas.rewrite import Rewritten, rewrite
 
@@ -51,38 +51,35 @@ def _as_object(schema: Json) -> Json:
 
 
 class Toolset:
-    def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> None:
-        declarations: list[Json] = []
+    def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile) -> None:
+        self.declarations: list[Json] = []
         self._sent_names: dict[str, str] = {}
         self._by_sent_name: dict[str, tuple[str, Rewritten]] = {}
         own_names = {tool.name for tool in tools}
-        room, limits = profile.strict_tools, profile.strict.limits
-        loose = profile.loose._replace(name=f"{profile.loose.name}-tool", object_root=False)
+        loose = profile.tool_dialect or profile.loose
+        loose = loose._replace(name=f"{loose.name}-tool", object_root=False)
         for tool in tools:
             name = _valid_name(tool.name)
             if name != tool.name and (name in own_names or name in self._by_sent_name):
                 name = _distinct_name(tool.name)
-            strict = rewrite(tool.parameters, profile.strict) if room else None
-            if strict and profile.shared_limits:
-                total = Cost(*map(sum, zip(spent, strict.cost, strict=True)))
-                fits = all(used <= limit for used, limit in zip(total, limits, strict=True))
-                strict, spent = (strict, total) if fits else (None, spent)
+            strict = rewrite(tool.parameters, profile.strict) if profile.strict_tools else None
             strict = None if strict and strict.wrapped else strict
             sent = strict or rewrite(tool.parameters, loose)
             if sent is None:
                 raise NolaError(
                     "NOLA2002", f"the parameters of `{tool.name}` nest too deeply", hint="give it a flatter schema"
                 )
-            room -= strict is not None
             self._sent_names[tool.name] = name
             self._by_sent_name[name] = tool.name, sent
             described = {"name": name, "description": tool.description} if tool.description else {"name": name}
-            declarations.append(codec.tool(described, _as_object(sent.schema), strict is not None))
-        self.written = written(*declarations)
-        self.checksum = checksum(self.written.decode())
+            self.declarations.append(codec.tool(described, _as_object(sent.schema), strict is not None))
+
+    @cached_property
+    def checksum(self) -> str:
+        return checksum(jsontext.dumps(self.declarations)[1:-1])
 
     def sent_name(self, name: str) -> str:
-        """Also for a tool of an earlier ask, or one that the model made up."""
+        """The name that the vendor sees. The tool may be from an earlier ask, or one that the model made up."""
         return self._sent_names.get(name) or _valid_name(name)
 
     def restore(self, call: ToolCall) -> None:
@@ -91,10 +88,11 @@ class Toolset:
             call.arguments = restore(call.arguments, known[1])
 
 
-_cache: ByIdentity[Toolset] = ByIdentity(256)
+_cache: Cache[Toolset] = Cache(256)
 
 
-def toolset(tools: Sequence[Tool], codec: Codec, profile: Profile, spent: Cost) -> Toolset:
-    """`spent` is what the answer's schema takes of limits that it shares with the tools."""
-    key = id(codec), id(profile), spent, *map(id, tools)
-    return _cache.get(key, (profile, *tools), lambda: Toolset(tools, codec, profile, spent))
+def toolset(tools: Sequence[Tool], codec: Codec, profile: Profile) -> Toolset:
+    # The cache keeps the tools' schemas and never the tools, which hold the user's closures.
+    schemas = [tool.parameters for tool in tools]
+    key = codec, id(profile), *[(tool.name, tool.description, id(tool.parameters)) for tool in tools]
+    return _cache.get(key, lambda: Toolset(tools, codec, profile), keep=(profile, schemas))

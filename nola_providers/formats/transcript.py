@@ -1,62 +1,57 @@
-"""A transcript in a wire format, whichever models wrote it. Each message is encoded once for each attempt.
+"""A transcript as a wire format's items, whichever models wrote it.
 
-A reply's native state goes back only to the model that made it, which its signature names. Any other model gets the
-text and the calls alone.
+A reply's native state, such as its reasoning, goes back only to the model that made it, which its signature names.
+Any other model gets the text and the calls alone.
 """
 
 from collections.abc import Sequence
 from itertools import groupby
 
-from nola_core.values.messages import AssistantMessage, Message, ToolMessage, UserMessage
-from nola_providers.formats.codec import Codec, EchoedCall, Result
-from nola_providers.formats.prewritten import written
+from nola_core.values.messages import AssistantMessage, Message, UserMessage
+from nola_providers.formats.codec import ACKNOWLEDGEMENT, Codec, EchoedCall, Result
 from nola_providers.formats.toolset import checksum
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
 
-class Encoded:
-    """The items for a transcript's first messages, as JSON. A reply and its calls' results are added together."""
+class Transcript:
+    """Keeps the items of one attempt's messages, so that each turn encodes only the messages that are new."""
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
         self._messages: Sequence[Message] = ()
-        self._written = b""
+        self._items: list[Json] = []
+        self._sent_ids: dict[str, str] = {}
 
-    def written(self, messages: Sequence[Message], turn: TurnPlan) -> bytes:
+    def items(self, messages: Sequence[Message], turn: TurnPlan) -> list[Json]:
         done = len(self._messages)
         if messages[:done] != self._messages:  # The same objects compare by identity, so this is quick.
-            done, self._written = 0, b""
-        codec = self._codec
-        items: list[Json] = []
+            done, self._items = 0, []
+        codec, items = self._codec, list(self._items)
         for _, group in groupby(messages[done:], type):
             results = []
             for message in group:
                 if isinstance(message, UserMessage):
-                    items += codec.user(message.content)
+                    if not turn.profile.user_after_result and items and items[-1].get("role") == "tool":
+                        items += codec.assistant(ACKNOWLEDGEMENT, (), None, turn)
+                    items += codec.user(message.content, turn)
                 elif isinstance(message, AssistantMessage):
                     items += self._assistant(message, turn)
                 else:
-                    results.append(self._result(message, turn))
+                    call_id = self._sent_ids.get(message.call_id, message.call_id)
+                    results.append(Result(call_id, turn.toolset.sent_name(message.name), message))
             if results:
-                items += codec.results(results, items[-1])
-        self._messages = messages
-        self._written = b",".join(filter(None, (self._written, written(*items))))
-        return self._written
+                items += codec.results(results, items[-1], turn)
+        self._messages, self._items = messages, items
+        return items
 
     def _assistant(self, message: AssistantMessage, turn: TurnPlan) -> list[Json]:
-        native = message.native
-        state = native.get("state") if native and native.get("by") == turn.signature else None
+        native = message.native if message.native and message.native.get("by") == turn.signature else {}
         calls = []
         for call in message.tool_calls:
+            # A host's own id goes back as it came, whatever its form, since some hosts keep state in it.
+            fits = turn.profile.call_id.fullmatch(call.id) or call.id in native.get("ids", ())
+            sent_id = self._sent_ids[call.id] = call.id if fits else turn.profile.call_id_prefix + checksum(call.id)
             args = call.args
-            calls.append(
-                EchoedCall(self._id(call.id), turn.toolset.sent_name(call.name), call.arguments if args else "{}", args)
-            )
-        return self._codec.assistant(message.text, calls, state, turn)
-
-    def _result(self, message: ToolMessage, turn: TurnPlan) -> Result:
-        return Result(self._id(message.call_id), turn.toolset.sent_name(message.name), message)
-
-    def _id(self, call_id: str) -> str:
-        return call_id if self._codec.takes_id(call_id) else f"call_{checksum(call_id)}"
+            calls.append(EchoedCall(sent_id, turn.toolset.sent_name(call.name), call.arguments if args else "{}", args))
+        return self._codec.assistant(message.text, calls, native.get("state"), turn)

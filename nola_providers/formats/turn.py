@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from nola_core.models.protocol import Request
+from nola_core.schema import references
 from nola_core.values.messages import UserMessage
-from nola_providers.formats.prewritten import TOOLS
 from nola_providers.formats.profiles import Profile
 from nola_providers.formats.toolset import toolset
-from nola_providers.schemas import nodes
-from nola_providers.schemas.dialects import Cost
 from nola_providers.schemas.nodes import Json
 from nola_providers.schemas.notation import instruction
 from nola_providers.schemas.rewrite import Rewritten, needs_wrapper, rewrite
@@ -19,7 +18,7 @@ from nola_providers.schemas.rewrite import Rewritten, needs_wrapper, rewrite
 if TYPE_CHECKING:
     from nola_providers.formats.codec import Codec
 
-_FREE = Cost()
+_SMALLEST_BUDGET = 1024
 
 
 class TurnPlan:
@@ -32,30 +31,55 @@ class TurnPlan:
     draft = False
     signature = ""
     """Marks the native state of this turn's reply. Only state with the same mark goes back."""
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    reasoning: str | int | None = None
+    """A level such as "high", or a budget in tokens, whichever this model takes."""
+    options: Mapping[str, Any] = MappingProxyType({})
+    """The `provider_options`."""
+    dropped_params: tuple[str, ...] = ()
 
     def __init__(self, request: Request, model: str, codec: Codec, profile: Profile, params: Mapping[str, Any]) -> None:
         self.model, self.profile = model, profile
         self.system = request.system
         self.is_first = len(request.transcript) == 1
         self.streamed = request.on_text is not None
-        self.temperature: float | None = params.get("temperature") if profile.sampling else None
-        self.max_output_tokens: int | None = params.get("max_output_tokens")
-        self.reasoning: str | None = params.get("reasoning")
+        if params:
+            self._take_params(params)
         offered = request.tools
         if request.schema is not None:
             # Some hosts hold a reply to the schema from its first token, so that no tool can be called. There the
             # schema waits until the model has stopped calling tools, and is only sent if that reply was no answer.
             clash = not (profile.schema_with_tools and profile.enforces == "schema")
             if offered and clash and profile.enforces != "nothing":
-                self.draft = request.correction is None
+                self.draft = request.correction is None or getattr(request, "expects_call", False)
                 offered = offered if self.draft else ()
-            if offered and clash and profile.guesses and _opens_an_ask(request):
+            if (
+                offered
+                and clash
+                and profile.guesses
+                and (_opens_an_ask(request) or getattr(request, "expects_call", False))
+            ):
                 self.draft = True  # The type is not even told until the model has had one turn to call a tool.
             else:
                 self._place(request.schema, codec, bool(offered))
-        spent = self.answer.cost if self.answer and profile.shared_limits else _FREE
-        self.toolset = toolset(request.tools, codec, profile, spent if request.tools else _FREE)
-        self.tools = [TOOLS] if offered else None
+        self.toolset = toolset(request.tools, codec, profile)
+        self.tools = self.toolset.declarations if offered else None
+
+    def _take_params(self, params: Mapping[str, Any]) -> None:
+        """Take each param in the form that this model has for it, and note those for which it has none."""
+        profile, level = self.profile, params.get("reasoning")
+        self.options = params.get("provider_options") or {}
+        self.max_output_tokens = cap = params.get("max_output_tokens")
+        self.reasoning = level if profile.reasoning is None else profile.reasoning.get(level or "")
+        if isinstance(self.reasoning, int) and cap:  # The cap counts reasoning, so leave half of it for the answer.
+            self.reasoning = min(self.reasoning, cap // 2) if cap >= 2 * _SMALLEST_BUDGET else None
+        reasons = (self.reasoning or profile.default_reasoning) != "none"
+        reasons = reasons or "reasoning" in self.options or "reasoning_effort" in self.options
+        if profile.temperature == "always" or (profile.temperature == "unless reasoning" and not reasons):
+            self.temperature = params.get("temperature")
+        taken = {"temperature": self.temperature, "reasoning": self.reasoning}
+        self.dropped_params = tuple(name for name in taken if taken[name] is None and params.get(name) is not None)
 
     def _place(self, schema: Json, codec: Codec, after_tools: bool) -> None:
         profile = self.profile
@@ -70,7 +94,7 @@ class TurnPlan:
             self.wrapped = self.answer.wrapped
         elif enforces != "nothing" and codec.has_json_mode and not after_tools:
             self.json_only = True
-            self.wrapped = profile.strict.object_root and needs_wrapper(nodes.resolved(schema, schema))
+            self.wrapped = profile.strict.object_root and needs_wrapper(references.resolved(schema, schema))
         if not (self.answer and profile.shows_schema):
             told = instruction(schema, wrapped=self.wrapped, after_tools=after_tools)
             self.system = f"{self.system}\n\n{told}" if self.system else told

@@ -28,17 +28,25 @@ class Dialect(NamedTuple):
     """Matches the patterns that it refuses."""
     object_root: bool = True
     closed: bool = False
-    """Every object lists its keys and every value has a type, so it cannot say a dict or Any."""
+    """Every object lists its keys and every value has a type, so it cannot express a dict or Any."""
     all_required: bool = False
-    """A field that may be left out is said as one that may be null."""
+    """A field that may be left out is sent as one that may be null."""
     tuples: bool = True
     recursion: str = "keep"
-    """"keep", "refuse", or "cut": say in words that the shape repeats."""
+    """What becomes of a recursive schema: "keep", "refuse", or "cut", where the description says that it repeats."""
     const: bool = True
     enum_types: tuple[type, ...] | None = None
-    """What an enum may list. Other enums are said in words."""
+    """What an enum may list. Other enums go into the description."""
     alters_case: bool = False
     """Its replies may spell an enum's value in another letter case."""
+    bad_in_enum: str = ""
+    """The characters that it refuses in an enum's value."""
+    large_enum: tuple[int, int] = (MANY, MANY)
+    """An enum with more values than the first number may have only the second number of characters in all."""
+    refs: bool = True
+    """It takes `$ref`. If not, each definition is written out wherever it is used."""
+    dicts: bool = True
+    """It takes `additionalProperties`. If not, the description gives the type of a dict's values."""
     limits: Cost = Cost(MANY, MANY, MANY, MANY, MANY)
 
 
@@ -60,6 +68,8 @@ OPENAI = Dialect(
     all_required=True,
     tuples=False,
     enum_types=_SCALARS,
+    bad_in_enum='\n\r\t"',
+    large_enum=(250, 15_000),
     limits=Cost(10, 5000, 1000, MANY, MANY),
 )
 
@@ -92,3 +102,15 @@ GEMINI_OPEN = GEMINI._replace(name="gemini-open", recursion="cut", limits=OPEN.l
 _REPEATS = dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), 500)
 PORTABLE = OPENAI._replace(name="portable", constraints=_TIGHT_BOUNDS | {"format"}, ceilings=_REPEATS)
 PORTABLE_OPEN = Dialect("portable-open", _TIGHT_BOUNDS | {"format", "default"}, ceilings=_REPEATS, formats=_FORMATS)
+
+# Ollama reads a tool's parameters into a structure of its own, and drops every keyword that has no place in it.
+OLLAMA_TOOLS = Dialect(
+    "ollama",
+    constraints=frozenset(),
+    tuples=False,
+    recursion="cut",
+    const=False,
+    refs=False,
+    dicts=False,
+    limits=Cost(MANY, 5000, MANY, MANY, MANY),
+)

@@ -1,14 +1,13 @@
-"""Reading a JSON Schema that may have come from anywhere: pydantic, a `Tool`, an MCP server."""
+"""Facts about a JSON Schema that both its rewriting and its notation need."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 from nola_core import jsontext
-from nola_core.schema.references import target
+from nola_core.schema.references import alternatives, options, resolved, target, types
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 WRAPPER = "value"
 """The one key of the object around an answer, where the root must be an object and the user's type is not."""
@@ -18,42 +17,7 @@ TOLD = frozenset(
     | {"format", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "propertyNames"}
     | {"default", "examples"}
 )
-"""The keywords that a model should hear of in words, if it cannot be sent them."""
-
-
-def resolved(root: Json, node: Any) -> Json:
-    """The node with its `$ref` followed. Keywords beside the `$ref` win, and both descriptions are kept."""
-    seen = set()
-    while isinstance(node, dict) and (ref := node.get("$ref")) and ref not in seen:
-        seen.add(ref)
-        node = merged(target(root, ref), {key: value for key, value in node.items() if key != "$ref"})
-    return node if isinstance(node, dict) else {}
-
-
-def merged(inner: Json, outer: Json) -> Json:
-    node = inner | outer
-    if inner.get("description") and outer.get("description") not in (None, inner["description"]):
-        node["description"] = f"{outer['description']}\n{inner['description']}"
-    return node
-
-
-def alternatives(node: Json) -> list[Any]:
-    return node.get("anyOf") or node.get("oneOf") or []
-
-
-def options(node: Json) -> list[Any] | None:
-    return [node["const"]] if "const" in node else node.get("enum")
-
-
-def types(node: Json) -> list[str]:
-    kind = node.get("type", "object" if "properties" in node else [])
-    return [kind] if isinstance(kind, str) else list(kind)
-
-
-def positions(node: Json) -> list[Any]:
-    """A tuple's item schemas. Older drafts list them under `items`."""
-    items = node.get("prefixItems", node.get("items"))
-    return items if isinstance(items, list) else []
+"""The keywords that go into a description when a vendor does not take them."""
 
 
 def allows_null(root: Json, node: Any, depth: int = 0) -> bool:
@@ -74,7 +38,7 @@ def children(node: Json) -> Iterator[Any]:
 
 
 def shared_refs(root: Json) -> dict[str, str]:
-    """A name for each `$ref` that is used more than once, as one that recurs always is. The rest can be inlined."""
+    """A name for each `$ref` that is used more than once or is recursive. The rest can be inlined."""
     uses: Counter[str] = Counter()
     todo = [root]
     while todo:
@@ -100,19 +64,3 @@ def told(root: Json, key: str, value: Any) -> str:
     if key == "propertyNames":
         value = resolved(root, value)
     return f"{key}: {value if key in ('pattern', 'format') else jsontext.dumps(value)}"
-
-
-class ByIdentity(Generic[T]):
-    """A bounded cache for what is worked out from objects that cannot be hashed. It keeps them, so no id is reused."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._entries: dict[Any, tuple[T, object]] = {}
-
-    def get(self, key: Any, owner: object, make: Callable[[], T]) -> T:
-        entry = self._entries.get(key)
-        if entry is None:
-            if len(self._entries) >= self._size:
-                self._entries = {}
-            entry = self._entries[key] = make(), owner
-        return entry[0]

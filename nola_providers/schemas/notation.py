@@ -3,11 +3,10 @@
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.schema.references import target
+from nola_core.schema import references
+from nola_core.schema.memo import derived
 from nola_providers.schemas import nodes
-from nola_providers.schemas.nodes import WRAPPER, ByIdentity, Json
-
-_cache: ByIdentity[str] = ByIdentity(1024)
+from nola_providers.schemas.nodes import WRAPPER, Json
 
 
 def instruction(schema: Json, *, wrapped: bool, after_tools: bool) -> str:
@@ -16,10 +15,10 @@ def instruction(schema: Json, *, wrapped: bool, after_tools: bool) -> str:
         shape = writer.type(schema)
         lead = "Call tools as needed. Then answer" if after_tools else "Answer"
         lines = [f"{lead} in JSON of this type:", f'{{"{WRAPPER}":{shape}}}' if wrapped else shape]
-        lines += [f"{name} = {writer.type(target(schema, ref))}" for ref, name in writer.shared.items()]
+        lines += [f"{name} = {writer.type(references.target(schema, ref))}" for ref, name in writer.shared.items()]
         return "\n".join(lines)
 
-    return _cache.get((id(schema), wrapped, after_tools), schema, make)
+    return derived(schema, ("notation", wrapped, after_tools), make)
 
 
 class _Writer:
@@ -30,20 +29,20 @@ class _Writer:
     def type(self, node: Any) -> str:
         if not isinstance(node, dict):
             return "any"
-        skipped = ("minItems", "maxItems") if nodes.positions(node) else ()
+        skipped = ("minItems", "maxItems") if references.positions(node) else ()
         notes = [nodes.told(self.root, key, value) for key, value in node.items() if key not in skipped]
         comment = "; ".join(filter(None, [node.get("description"), *notes]))
         return self.shape(node) + (f"/*{comment}*/" if comment else "")
 
     def shape(self, node: Json) -> str:
         if ref := node.get("$ref"):
-            return self.shared.get(ref) or self.type(target(self.root, ref))
-        if (values := nodes.options(node)) is not None:
+            return self.shared.get(ref) or self.type(references.target(self.root, ref))
+        if (values := references.options(node)) is not None:
             return "|".join(map(jsontext.dumps, values))
-        if "properties" not in node and (members := nodes.alternatives(node) or node.get("allOf")):
+        if "properties" not in node and (members := references.alternatives(node) or node.get("allOf")):
             return ("&" if "allOf" in node else "|").join(map(self.type, members))
         shapes = {"object": self.fields, "array": self.items}
-        return "|".join(shapes[kind](node) if kind in shapes else kind for kind in nodes.types(node)) or "any"
+        return "|".join(shapes[kind](node) if kind in shapes else kind for kind in references.types(node)) or "any"
 
     def fields(self, node: Json) -> str:
         required = set(node.get("required", ()))
@@ -57,6 +56,6 @@ class _Writer:
         return "{" + ",".join(fields) + "}"
 
     def items(self, node: Json) -> str:
-        if places := nodes.positions(node):
+        if places := references.positions(node):
             return "[" + ",".join(map(self.type, places)) + "]"
         return f"[{self.type(node.get('items'))},...]"

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from nola_core import jsontext
+from nola_core.schema import references
 from nola_providers.schemas import nodes
 from nola_providers.schemas.nodes import WRAPPER, Json
 from nola_providers.schemas.rewrite import Rewritten
@@ -60,17 +61,17 @@ def _may_be_misspelt(text: str, spellings: frozenset[str]) -> bool:
 def _restored(value: Any, node: Any, root: Json) -> Any:
     if not isinstance(value, dict | list | str):
         return value
-    node = nodes.resolved(root, node)
-    if members := nodes.alternatives(node):
+    node = references.resolved(root, node)
+    if members := references.alternatives(node):
         return _restored(value, max(members, key=lambda member: _fit(value, member, root)), root)
     if isinstance(value, str):
-        values = nodes.options(node)
+        values = references.options(node)
         if not values or value in values:
             return value
         alike = [option for option in values if isinstance(option, str) and option.casefold() == value.casefold()]
         return alike[0] if len(alike) == 1 else value
     if isinstance(value, list):
-        places = dict(enumerate(nodes.positions(node)))
+        places = dict(enumerate(references.positions(node)))
         return [_restored(item, places.get(index, node.get("items")), root) for index, item in enumerate(value)]
     fields, required = node.get("properties", {}), node.get("required", ())
     return {
@@ -82,17 +83,17 @@ def _restored(value: Any, node: Any, root: Json) -> Any:
 
 def _fit(value: Any, node: Any, root: Json) -> int:
     """How well a value fits one member of a union: 0 at best, and less for each fault."""
-    node = nodes.resolved(root, node)
-    if members := nodes.alternatives(node):
+    node = references.resolved(root, node)
+    if members := references.alternatives(node):
         return max(_fit(value, member, root) for member in members)
-    if (values := nodes.options(node)) is not None:
+    if (values := references.options(node)) is not None:
         alike = isinstance(value, str) and any(str(option).casefold() == value.casefold() for option in values)
         return 0 if value in values else -1 if alike else -100
-    kinds = ["number" if kind == "integer" else kind for kind in nodes.types(node)]
+    kinds = ["number" if kind == "integer" else kind for kind in references.types(node)]
     if kinds and _KINDS.get(type(value), "number") not in kinds:
         return -100
     if isinstance(value, list):
-        places = dict(enumerate(nodes.positions(node)))
+        places = dict(enumerate(references.positions(node)))
         return sum(_fit(item, places.get(index, node.get("items")), root) for index, item in enumerate(value[:8]))
     if not isinstance(value, dict) or "properties" not in node:
         return 0

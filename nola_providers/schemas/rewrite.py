@@ -10,41 +10,36 @@ import re
 from typing import Any, NamedTuple
 
 from nola_core import jsontext
-from nola_core.schema.references import target
-from nola_providers.formats.prewritten import written
+from nola_core.schema import references
+from nola_core.schema.memo import derived
 from nola_providers.schemas import nodes
 from nola_providers.schemas.dialects import Cost, Dialect
-from nola_providers.schemas.nodes import WRAPPER, ByIdentity, Json
+from nola_providers.schemas.nodes import WRAPPER, Json
 
 
 class Rewritten(NamedTuple):
     original: Json
     schema: Json
-    written: bytes
     wrapped: bool
     added_nulls: bool
     spellings: frozenset[str]
     """The enum values whose letter case the vendor may alter."""
-    cost: Cost
 
 
-class _Unsayable(Exception):
-    pass
-
-
-_cache: ByIdentity[Rewritten | None] = ByIdentity(4096)
+class _Unsupported(Exception):
+    """The dialect cannot express this schema."""
 
 
 def rewrite(schema: Json, dialect: Dialect, *, words: bool = True) -> Rewritten | None:
-    """None if the dialect cannot say this schema. Without `words`, descriptions are left out."""
+    """None if the dialect cannot express this schema. Without `words`, descriptions are left out."""
 
     def make() -> Rewritten | None:
         try:
             return _Rewriter(schema, dialect, words).run()
-        except (_Unsayable, RecursionError):
+        except (_Unsupported, RecursionError):
             return None
 
-    return _cache.get((id(schema), dialect.name, words), schema, make)
+    return derived(schema, ("rewrite", dialect.name, words), make)
 
 
 _STRUCTURE = frozenset(
@@ -66,25 +61,29 @@ class _Rewriter:
         self.depth = self.deepest = self.properties = self.enum_values = self.optional = self.unions = 0
 
     def run(self) -> Rewritten:
-        top = nodes.resolved(self.root, self.root)
+        top = references.resolved(self.root, self.root)
         wrapped = self.dialect.object_root and needs_wrapper(top)
         schema = self.node({"properties": {WRAPPER: self.root}, "required": [WRAPPER]} if wrapped else top)
         if self.defs:
             schema["$defs"] = self.defs
         cost = Cost(self.deepest, self.properties, self.enum_values, self.optional, self.unions)
         if any(used > limit for used, limit in zip(cost, self.dialect.limits, strict=True)):
-            raise _Unsayable
-        return Rewritten(self.root, schema, written(schema), wrapped, self.added_nulls, frozenset(self.spellings), cost)
+            raise _Unsupported
+        return Rewritten(self.root, schema, wrapped, self.added_nulls, frozenset(self.spellings))
 
     def node(self, node: Any) -> Json:
         node = node if isinstance(node, dict) else {}
         if len(node.get("allOf", ())) == 1 and "properties" not in node:
             only = node["allOf"][0] if isinstance(node["allOf"][0], dict) else {}
-            return self.node(nodes.merged(only, {key: value for key, value in node.items() if key != "allOf"}))
+            return self.node(references.merged(only, _without(node, "allOf")))
         ref = node.get("$ref")
+        if ref and ref in self.shared and not self.dialect.refs and ref not in self.entered:
+            self.entered.append(ref)
+            inlined = self.node(references.merged(references.target(self.root, ref), _without(node, "$ref")))
+            self.entered.pop()
+            return inlined
         if ref and ref not in self.shared:
-            beside = {key: value for key, value in node.items() if key != "$ref"}
-            return self.node(nodes.merged(target(self.root, ref), beside))
+            return self.node(references.merged(references.target(self.root, ref), _without(node, "$ref")))
         notes: list[str] = []
         out = self.reference(ref, notes) if ref else self.shape(node, notes)
         for key, value in node.items():
@@ -117,38 +116,38 @@ class _Rewriter:
         name = self.shared[ref]
         if ref in self.entered:
             if self.dialect.recursion == "refuse":
-                raise _Unsayable
+                raise _Unsupported
             if self.dialect.recursion == "cut":
                 notes.append(f"another {name}, in the same form as the one that holds it")
                 return {}
         elif name not in self.defs:
             self.entered.append(ref)
             outside, self.deepest = self.deepest, self.depth
-            self.defs[name] = self.node(target(self.root, ref))
+            self.defs[name] = self.node(references.target(self.root, ref))
             self.heights[name], self.deepest = self.deepest - self.depth, outside
             self.entered.pop()
         self.deepest = max(self.deepest, self.depth + self.heights.get(name, 0))
         return {"$ref": f"#/$defs/{name}"}
 
     def shape(self, node: Json, notes: list[str]) -> Json:
-        if values := nodes.options(node):
+        if values := references.options(node):
             return self.enum(values, notes)
-        kinds = nodes.types(node)
-        members = nodes.alternatives(node)
+        kinds = references.types(node)
+        members = references.alternatives(node)
         if members and "properties" not in node and "items" not in node:
             typed = {"type": node["type"]} if "type" in node else {}
             return self.union([self.node(typed | member if isinstance(member, dict) else {}) for member in members])
         if self.dialect.closed and (members or "allOf" in node or not kinds):
-            raise _Unsayable
+            raise _Unsupported
         out: Json = {"type": kinds[0] if len(kinds) == 1 else kinds} if kinds else {}
         if "allOf" in node and self.dialect.constraints is None:
             out["allOf"] = [self.node(member) for member in node["allOf"]]
         elif "allOf" in node:
-            notes.append(f"all of: {jsontext.dumps([nodes.resolved(self.root, part) for part in node['allOf']])}")
+            notes.append(f"all of: {jsontext.dumps([references.resolved(self.root, part) for part in node['allOf']])}")
         if "object" in kinds or "array" in kinds:
             self.depth += 1
             self.deepest = max(self.deepest, self.depth)
-            out |= self.fields(node) if "object" in kinds else {}
+            out |= self.fields(node, notes) if "object" in kinds else {}
             out |= self.items(node, notes) if "array" in kinds else {}
             self.depth -= 1
         self.unions += len(kinds) > 1
@@ -160,15 +159,21 @@ class _Rewriter:
         allowed = self.dialect.enum_types
         if allowed is not None and any(type(value) not in allowed for value in values):
             if self.dialect.closed:
-                raise _Unsayable
+                raise _Unsupported
             notes.append(f"one of {jsontext.dumps(values)}")
             return out
         if len(kinds) > 1 and out:
             by_kind = [[value for value in values if _JSON_TYPES[type(value)] == kind] for kind in kinds]
             return self.union([self.enum(some, notes) for some in by_kind])
+        texts = [value for value in values if isinstance(value, str)]
+        many, longest = self.dialect.large_enum
+        if len(values) > many and sum(map(len, texts)) > longest:
+            raise _Unsupported
+        if any(char in text for char in self.dialect.bad_in_enum for text in texts):
+            raise _Unsupported
         self.enum_values += len(values)
         if self.dialect.alters_case:
-            self.spellings.update(value for value in values if isinstance(value, str))
+            self.spellings.update(texts)
         return out | ({"const": values[0]} if len(values) == 1 and self.dialect.const else {"enum": values})
 
     def union(self, members: list[Json]) -> Json:
@@ -177,21 +182,23 @@ class _Rewriter:
         for member in members:
             flat += [part for part in (member["anyOf"] if member.keys() == {"anyOf"} else [member]) if part not in flat]
         if all(member.keys() == {"type"} for member in flat):
-            kinds = list(dict.fromkeys(kind for member in flat for kind in nodes.types(member)))
+            kinds = list(dict.fromkeys(kind for member in flat for kind in references.types(member)))
             return {"type": kinds[0] if len(kinds) == 1 else kinds}
         if flat[1:] == [{"type": "null"}] and flat[0].keys() - nodes.TOLD == {"type"}:
-            return flat[0] | {"type": list(dict.fromkeys([*nodes.types(flat[0]), "null"]))}
+            return flat[0] | {"type": list(dict.fromkeys([*references.types(flat[0]), "null"]))}
         return {"anyOf": flat}
 
-    def fields(self, node: Json) -> Json:
+    def fields(self, node: Json, notes: list[str]) -> Json:
         listed = node.get("properties")
         rest = node.get("additionalProperties", listed is None and "patternProperties" not in node)
         rest_schemas = [*node.get("patternProperties", {}).values(), *([rest] if rest or rest == {} else [])]
         required = set(node.get("required", ()))
         if self.dialect.closed and (rest_schemas or required.difference(listed or ())):
-            raise _Unsayable
+            raise _Unsupported
         properties = {name: self.node(field) for name, field in (listed or {}).items()}
         self.properties += len(properties)
+        if self.properties > self.dialect.limits.properties:
+            raise _Unsupported  # At once, since inlined definitions can multiply at every level.
         for name in properties.keys() - required:
             self.optional += 1
             if self.dialect.all_required and not nodes.allows_null(self.root, node["properties"][name]):
@@ -205,7 +212,11 @@ class _Rewriter:
                 out.setdefault("required", [])
         elif rest_schemas:
             each = rest_schemas[0] if len(rest_schemas) == 1 else {"anyOf": rest_schemas}
-            out["additionalProperties"] = self.node(each) or True
+            values = self.node(each)
+            if self.dialect.dicts:
+                out["additionalProperties"] = values or True
+            else:
+                notes.append(f"any keys, with values of {jsontext.dumps(values)}" if values else "any keys")
         return out
 
     def nullable(self, out: Json) -> Json:
@@ -214,17 +225,24 @@ class _Rewriter:
         return self.union([out, {"type": "null"}]) | described
 
     def items(self, node: Json, notes: list[str]) -> Json:
-        places = [self.node(place) for place in nodes.positions(node)]
+        places = [self.node(place) for place in references.positions(node)]
         if not places:
             return {"items": {"type": "null"} if node.get("maxItems") == 0 else self.node(node.get("items"))}
         rest = [self.node(node["items"])] if isinstance(node.get("items"), dict) else []
         if self.dialect.tuples:
             return {"prefixItems": places} | ({"items": rest[0]} if rest else {})
         # It stays an array, so that a streamed answer has the user's own form. Validation checks the order.
-        order = ("|".join(nodes.types(nodes.resolved(self.root, place))) or "value" for place in nodes.positions(node))
+        order = (
+            "|".join(references.types(references.resolved(self.root, place))) or "value"
+            for place in references.positions(node)
+        )
         notes.append(f"in order: {', '.join(order)}")
         return {"items": self.union(places + rest)}
 
 
+def _without(node: Json, keyword: str) -> Json:
+    return {key: value for key, value in node.items() if key != keyword}
+
+
 def needs_wrapper(top: Json) -> bool:
-    return nodes.types(top) != ["object"] or ("properties" not in top and bool(nodes.alternatives(top)))
+    return references.types(top) != ["object"] or ("properties" not in top and bool(references.alternatives(top)))

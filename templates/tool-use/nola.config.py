@@ -6,8 +6,9 @@ only the asks that were recorded, so once you change an ask you need a real mode
     nola run --model ollama:llama3.2       local, no key; first: ollama pull llama3.2
     nola run --model openai:gpt-6.2-sol    with OPENAI_API_KEY=... in .env
 
-To go live for good, set LIVE = True and name your model in live_model(). A local server
-needs no key: openai("llama3.2", base_url="http://127.0.0.1:11434/v1").
+To go live for good, set LIVE = True and name your model in live_model(), such as
+providers.ollama("llama3.2"). The others are openai, anthropic, google, bedrock, vertex
+and azure.
 
 `nola record`, with or without --model, goes live and adds the answers to the ledger.
 """

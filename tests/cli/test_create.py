@@ -66,11 +66,17 @@ def test_add_changes_no_file_and_its_example_runs(tmp_path):
         ("Anthropic", "claude-sonnet-5-6", "ANTHROPIC_API_KEY"),
         ("google", "gemini-4-hydrogen", "GOOGLE_API_KEY"),
         ("ollama:qwen3:8b", "qwen3:8b", "ollama pull qwen3:8b"),
+        ("bedrock", "anthropic.claude-sonnet-5-6", "AWS_REGION"),
+        ("vertex:claude-sonnet-5-6", "claude-sonnet-5-6", "`vertex` extra"),
+        ("azure:my-deployment", "my-deployment", "AZURE_OPENAI_ENDPOINT"),
     ],
 )
 def test_a_provider_makes_the_project_live(tmp_path, provider, name, step):
     assert step in nola("create", ".", "--provider", provider, cwd=tmp_path).out
     assert name in load_config(tmp_path / "nola.config.py").models["default"].name
+    assert f"providers.{provider.partition(':')[0].lower()}(" in (tmp_path / "nola.config.py").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.mark.parametrize(
@@ -103,6 +109,9 @@ def test_a_project_points_at_the_source_of_this_copy(tmp_path, monkeypatch, reco
     nola("create", "demo", cwd=tmp_path)
     project = tomllib.loads((tmp_path / "demo" / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     assert project["dependencies"] == ([f"nola-lang @ {source}"] if source else [])
+    nola("create", "cloud", "--provider", "vertex", cwd=tmp_path)
+    project = tomllib.loads((tmp_path / "cloud" / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert project["dependencies"] == ([f"nola-lang[vertex] @ {source}"] if source else [])
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")

@@ -45,7 +45,9 @@ def test_parallel_calls_then_a_typed_answer(vendor, run, shop):
     assert run(fake.model(), ask("sum up", [shop.find, shop.now], returns=Report)) == Report(3)
     assert shop._log == [("chain", 20), ("tyre", 2), "now"]
     receipt = run.receipts[0]
-    assert receipt.usage == Usage(3 * fakes.INPUT, 3 * fakes.OUTPUT, 3 * fakes.CACHED)
+    assert receipt.usage == Usage(
+        3 * fakes.INPUT, 3 * fakes.OUTPUT, 3 * fakes.CACHED, 30 if fake.api == "messages" else 0
+    )
     assert receipt.model == f"{fake.name}-dated"
     assert "2027-01-02" in json.dumps(fake.bodies[1])
 
@@ -111,9 +113,9 @@ def test_a_group_is_offered_without_its_dot(vendor, run_once, shop):
 
 @pytest.mark.parametrize("call_id", ["", "same"])
 def test_blank_and_reused_ids(vendor, run, shop, call_id):
-    fake = vendor([Calls(("now", {}, call_id), ("now", {}, call_id)), "done"])
-    assert run(fake.model(), ask("go", [shop.now])) == "done"
-    assert shop._log == ["now", "now"]
+    fake = vendor([Calls(("find", {"query": "a"}, call_id), ("find", {"query": "b"}, call_id)), "done"])
+    assert run(fake.model(), ask("go", [shop.find])) == "done"
+    assert shop._log == [("a", 20), ("b", 20)]
 
 
 @pytest.mark.parametrize("arguments", ["", "null"])
@@ -159,13 +161,13 @@ def test_results_with_no_text_or_no_json(vendor, run_once):
         run_once(vendor([Calls(("opaque", {}))]).model(), ask("go", [opaque]))
 
 
-def test_more_tools_than_may_be_strict(run_once):
+def test_claude_is_sent_no_strict_tools(run_once):
     def parameters(number):
         return {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"] if number % 2 else []}
 
     fake = FakeMessages([{"total": 1}], sdk=True)
     run_once(fake.model(), ask("go", [Tool(f"t{n}", "", parameters(n), print) for n in range(100)], returns=Report))
-    assert sum("strict" in tool for tool in fake.bodies[0]["tools"]) == 20
+    assert [tool.get("strict") for tool in fake.bodies[0]["tools"]] == [None] * 100
 
 
 def test_params_reach_the_vendor_only_when_set(vendor, run_once):
@@ -176,16 +178,16 @@ def test_params_reach_the_vendor_only_when_set(vendor, run_once):
     plain, tuned = (json.dumps(body).lower() for body in fake.bodies)
     assert not any(word in plain for word in ("777", '"low"', "temperature"))
     assert "777" in tuned and '"low"' in tuned
-    assert ("0.25" in tuned) == (fake.name in ("small", "deepseek-flash", "gemini-4-hydrogen"))
+    assert ("0.25" in tuned) == (fake.name in ("small", "deepseek-flash"))
 
 
 def test_provider_options_merge_into_the_body(run_once):
     fake = FakeGemini(["a"])
     model = fake.model(params={"provider_options": {"generationConfig": {"seed": 1}, "systemInstruction": None}})
     fake.system = lambda body: ""
-    run_once(model, ask("go").with_params(temperature=0, provider_options={"generationConfig": {"topK": 2}}))
+    run_once(model, ask("go").with_params(max_output_tokens=9, provider_options={"generationConfig": {"topK": 2}}))
     assert fake.bodies[0].keys() == {"contents", "generationConfig"}
-    assert fake.bodies[0]["generationConfig"] == {"temperature": 0, "seed": 1, "topK": 2}
+    assert fake.bodies[0]["generationConfig"] == {"maxOutputTokens": 9, "seed": 1, "topK": 2}
 
 
 @pytest.mark.parametrize("second", WRITERS)
