@@ -9,8 +9,9 @@ from typing import Any
 from nola_core import Model, Tool, ask
 from nola_core.concurrency.io import IO, Resolvable
 from nola_core.engine.tool_calls import Finish
-from nola_core.errors import CutOff, OutOfTurns, Refused
+from nola_core.errors import CutOff, InvalidAnswer, OutOfTurns, Refused
 from nola_core.schema.tools import Arguments
+from nola_router.catalogue import companion_of
 from nola_router.gate import Checked, Gate
 from nola_router.results import RouteResult, describe
 
@@ -20,6 +21,7 @@ _TASK = (
     "another tool, or else say what you need. If no tool fits, or the user does not want it done, call none and say "
     "so in one sentence. The user says:"
 )
+_SILENT = "the model made no call, and did not say why"
 # The model was reached and gave no call. Any other error is the caller's to handle.
 _GAVE_UP = (OutOfTurns, Refused, CutOff)
 
@@ -30,7 +32,7 @@ class Fallback:
     def __init__(self, result: RouteResult, tools: Mapping[str, Tool], gate: Gate) -> None:
         self.gate = gate
         self._result = result
-        self._companions = {ranked.tool.companion: None for ranked in result.ranked if ranked.tool.companion}
+        self._companions = [name for ranked in result.ranked if (name := companion_of(ranked.tool, tools))]
         names = dict.fromkeys([*(ranked.name for ranked in result.ranked), *self._companions])
         self._offered = [_Gated(tools[name], self) for name in names]
         self._finished = False
@@ -42,11 +44,17 @@ class Fallback:
             intent = ask(*facts, self._offered, _TASK, {"query": result.query})
             said = await intent.with_model(model).resolve(io)
         except _GAVE_UP as error:
-            said = error.message
-        if not self._finished:
-            result.message = said.strip() or (None if result.calls else "the fallback model made no call")
-        if result.calls:
-            result.filled_by = "fallback"
+            result.message = error.message
+        except InvalidAnswer:  # It answered with nothing, or with a call written as text.
+            result.message = _SILENT
+        else:
+            if not self._finished and said.strip():
+                result.message, result.message_by = said.strip(), "model"
+            elif not result.calls:
+                result.message = _SILENT
+        finally:
+            if result.calls:
+                result.filled_by = "fallback"
 
     async def run(self, checked: Checked, io: IO) -> Any:
         call = await self.gate.run(checked, io)

@@ -1,7 +1,7 @@
-"""The one way from a proposed call to a tool, whichever stage proposed it.
+"""Checking and running a call. Every call comes through here, whichever stage proposed it.
 
-- A call must fit its tool's schema and hold no placeholder. Then `approve` must return True, and so must each
-  `with_approval` that the query runs under.
+- A call must fit its tool's schema and hold no placeholder or made-up identifier. Then `approve` must return True,
+  and so must each `with_approval` that the query runs under.
 - Equal calls in one query run once, whether or not they spell a default out.
 - Once a call has been refused, or a tool or an approval has raised, nothing else runs.
 - Without `execute`, nothing runs and no approval is asked for.
@@ -10,7 +10,7 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple
 
 from nola_core import NolaError, Tool
@@ -20,8 +20,8 @@ from nola_core.engine import run_context
 from nola_core.engine.approvals import Approval, approved
 from nola_core.errors import NotApproved
 from nola_core.schema.problems import Invalid
-from nola_router.placeholders import placeholders
-from nola_router.results import RoutedCall, RouteResult
+from nola_router.made_up import made_up
+from nola_router.results import RoutedCall, RouteResult, as_json_data
 
 Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
 
@@ -39,8 +39,8 @@ class Checked(NamedTuple):
 class Gate:
     """Serves one query, and writes each call into its result."""
 
-    def __init__(self, result: RouteResult, execute: bool, approve: Approve | None) -> None:
-        self._result, self._execute = result, execute
+    def __init__(self, result: RouteResult, system: str, execute: bool, approve: Approve | None) -> None:
+        self._result, self._system, self._execute = result, system, execute
         self._caller = run_context.current.get()
         self._approvers = self._caller.under({} if approve is None else {"approvals": [Approval(approve, None)]})
         self._stopped = False
@@ -49,7 +49,7 @@ class Gate:
         """Raise Invalid if the model got the call wrong."""
         try:
             args, kwargs = tool.bind(arguments)
-            if problems := placeholders(arguments, tool.parameters, self._result.query):
+            if problems := made_up(arguments, tool.parameters, self._result.query, self._sources):
                 raise Invalid(problems)
         except Invalid as invalid:
             self._result.rejected.append(f"{tool.name}: {invalid}")
@@ -57,6 +57,13 @@ class Gate:
         except Exception as fault:  # An unusable schema, or a validator that broke: another try cannot help.
             return Checked(tool, (), {}, {}, fault)
         return Checked(tool, args, kwargs, tool.named(args, kwargs))
+
+    def _sources(self) -> Iterator[str]:
+        """The texts that the model was given."""
+        yield self._result.query
+        yield self._system
+        for call in self._result.calls:
+            yield "|".join(_texts(as_json_data(call.result))) if call.result is not None else ""
 
     async def run(self, checked: Checked, io: IO) -> RoutedCall:
         for earlier in self._result.calls:
@@ -72,8 +79,10 @@ class Gate:
             with self._result.timing("tools"):
                 try:
                     await self._approve_and_run(checked, call, io)
-                except Exception as error:
+                except BaseException as error:
                     call.error, self._stopped = error, True
+                    if not isinstance(error, Exception):  # Ctrl-C, a cancellation or `sys.exit`.
+                        raise
         return call
 
     async def _approve_and_run(self, checked: Checked, call: RoutedCall, io: IO) -> None:
@@ -88,7 +97,27 @@ class Gate:
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
         context = self._caller.in_tool(run_context.current.get().parent)
-        call.result = await context.call(io, function, *checked.args, **checked.kwargs)
+        self._result.running = call
+        try:
+            returned = await context.call(io, function, *checked.args, **checked.kwargs)
+        finally:
+            self._result.running = None
+        if inspect.isasyncgen(returned) or (inspect.isgenerator(returned) and returned.__name__ != "<genexpr>"):
+            raise NolaError(
+                "NOLA2002",
+                f"the tool `{call.name}` returned a generator, whose code has not run",
+                hint="have it do the work and return a list",
+            )
+        call.result = returned
+
+
+def _texts(data: Any) -> Iterator[str]:
+    """The keys and values in JSON data, without the escapes that JSON text would put into them."""
+    if isinstance(data, dict | list):
+        for item in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from _texts(item)
+    else:
+        yield str(data)
 
 
 def _mean_the_same(tool: Tool, first: dict[str, Any], second: dict[str, Any]) -> bool:

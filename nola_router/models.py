@@ -1,15 +1,18 @@
-"""Which models a query may use. A config in force decides alone, so that a test on a ledger never goes live."""
+"""Which models a query may use. With a config, only its models are used, so a replayed test never goes live."""
 
 import os
 from typing import NamedTuple
 
-from nola_core import Model
+from nola_core import Model, NolaError
 from nola_core.config.settings import active_or_none
 
 _KEY = "AI_GATEWAY_API_KEY"
 _GATEWAY = "https://ai-gateway.vercel.sh"
 
 NO_FALLBACK = f"there is no model to fill in the call: name one in a Nola config or as fallback_model, or set {_KEY}"
+_GO_LIVE = """name a live model in the config, or on the command line:
+    nola route --model openai:NAME ...    with OPENAI_API_KEY in .env
+    nola route --model ollama:NAME ...    with a local model and no key"""
 
 
 class Models(NamedTuple):
@@ -22,6 +25,13 @@ class Models(NamedTuple):
 def is_nl_tools_configured() -> bool:
     """Whether AI_GATEWAY_API_KEY is set, which turns on Jev and a fallback model where there is no Nola config."""
     return bool(os.environ.get(_KEY, "").strip())
+
+
+def reword_for_route(error: NolaError) -> NolaError:
+    """A ledger's advice on a miss is to use `nola run`, which runs a program and cannot route a query."""
+    if "nola run" in error.hint:
+        error.diagnostic = error.diagnostic._replace(hint=_GO_LIVE)
+    return error
 
 
 def models_in_force() -> Models:

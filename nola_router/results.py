@@ -1,12 +1,14 @@
 """What a query gives back."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import PurePath
 from typing import Any, Literal
 
 from nola_core import NolaError, Tool
+from nola_core.errors import LimitExceeded
 from nola_core.schema.serialize import plain
 
 
@@ -26,7 +28,7 @@ class RoutedCall:
     name: str
     args: dict[str, Any]
     result: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
     ran: bool = False
 
 
@@ -39,13 +41,16 @@ class RouteResult:
     filled_by: Literal["needle", "fallback"] | None = None
     message: str | None = None
     """Why there is no call, or what the fallback model said instead of making another."""
+    message_by: Literal["router", "model"] = "router"
     rejected: list[str] = field(default_factory=list)
-    """Each call that the gate turned away, and why."""
+    """Each call that failed the checks, and why."""
     jev_error: str | None = None
     embed_error: str | None = None
     needle_error: str | None = None
     timings: dict[str, float] = field(default_factory=dict)
     """Seconds in "shortlist", "needle", "fallback" and "tools", for those that were reached, and their "total"."""
+    running: RoutedCall | None = field(default=None, repr=False)
+    """The call that is under way, for a caller who watches the query from another thread or task."""
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -64,15 +69,16 @@ class RouteResult:
             "calls": [
                 {
                     "name": call.name,
-                    "args": {name: _data(value) for name, value in call.args.items()},
+                    "args": {name: as_json_data(value) for name, value in call.args.items()},
                     "ran": call.ran,
-                    "result": _data(call.result),
+                    "result": as_json_data(call.result),
                     "error": None if call.error is None else describe(call.error),
                 }
                 for call in self.calls
             ],
             "filled_by": self.filled_by,
             "message": self.message,
+            "message_by": self.message_by,
             "rejected": self.rejected,
             "jev_error": self.jev_error,
             "embed_error": self.embed_error,
@@ -81,12 +87,44 @@ class RouteResult:
         }
 
 
-def describe(error: Exception) -> str:
-    return error.message if isinstance(error, NolaError) else f"{type(error).__name__}: {error}"
+def describe(error: BaseException) -> str:
+    return error.message if isinstance(error, NolaError) else f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _data(value: Any) -> Any:
+def as_json_data(value: Any) -> Any:
+    """A value as JSON data, with a note in place of each part that has no JSON form. It never fails."""
     try:
-        return plain(value, "result")
-    except NolaError:  # The tool has run, so its call must be reported whatever it returned.
-        return f"({type(value).__name__}: a value with no JSON form)"
+        return plain(_with_notes(value, {}), "result")
+    except Exception:  # The tool has run, so its call must be reported whatever it returned.
+        return _note(value)
+
+
+def _with_notes(value: Any, opened: dict[int, Any]) -> Any:
+    try:
+        plain(value, "result")
+    except LimitExceeded:
+        return f"({type(value).__name__}: too large to show)"
+    except NolaError:
+        if id(value) in opened:  # It holds itself, or was shown earlier.
+            return _note(value)
+    else:
+        return value
+    opened[id(value)] = value
+    if isinstance(value, Mapping):
+        return {key: _with_notes(item, opened) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return _with_notes(value._asdict(), opened)
+    if isinstance(value, list | tuple):
+        return [_with_notes(item, opened) for item in value]
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    if hasattr(type(value), "__pydantic_fields_set__"):
+        return _with_notes(value.model_dump(fallback=_note), opened)
+    if is_dataclass(value) and not isinstance(value, type):
+        public = [each.name for each in fields(value) if not each.name.startswith("_")]
+        return {name: _with_notes(getattr(value, name), opened) for name in public}
+    return _note(value)
+
+
+def _note(value: Any) -> str:
+    return f"({type(value).__name__}: a value with no JSON form)"

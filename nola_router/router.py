@@ -20,6 +20,9 @@ from nola_router.shortlist import jev
 from nola_router.shortlist.ranking import Ranker, Shortlister
 
 MAX_QUERY = 10_000
+SMALL_CATALOGUE = 20
+"""A model is offered all of a catalogue up to this size when no word matches, as with a query in another language."""
+NO_TOOL = "no tool fits this query"
 
 
 class QueryOptions(TypedDict, total=False):
@@ -59,6 +62,11 @@ class Router:
     def execute(self) -> bool:
         return self._options.get("execute", True)
 
+    @property
+    def has_model(self) -> bool:
+        """Whether there is anything that could fill in a call."""
+        return _fallback_model(self._options) is not None or bool(self._options.get("filler")) or not SHARED.absence()
+
     def rank(self, query: str) -> list[Ranked]:
         """The shortlist alone, best first. It is empty if no tool fits."""
         return drive(self._rank(RouteResult(query), BLOCKING))
@@ -68,58 +76,69 @@ class Router:
 
     def handle(self, query: str, **options: Unpack[QueryOptions]) -> RouteResult:
         """Pick the call that the query asks for, and run it."""
-        return drive(self._handle(query, options, BLOCKING))
+        return drive(self.complete(RouteResult(query), BLOCKING, **options))
 
     async def handle_async(self, query: str, **options: Unpack[QueryOptions]) -> RouteResult:
-        return await self._handle(query, options, _awaited())
+        return await self.complete(RouteResult(query), _awaited(), **options)
 
     async def _rank(self, result: RouteResult, io: IO) -> list[Ranked]:
-        _check_query(result.query)
+        check_query(result.query)
         if result.query.strip() and self.tools:
             with result.timing("shortlist"), _own_context():
                 await self._shortlister.rank(result, models_in_force().jev, io)
         return result.ranked
 
-    async def _handle(self, query: str, overrides: QueryOptions, io: IO) -> RouteResult:
+    async def complete(self, result: RouteResult, io: IO, /, **overrides: Unpack[QueryOptions]) -> RouteResult:
+        """Handle `result.query`, writing into the caller's result, which then shows what ran even if this raises."""
         _check(overrides, QueryOptions)
-        result = RouteResult(query)
+        options: RouterOptions = {**self._options, **overrides}
         with result.timing("total"):
-            if await self._rank(result, io):
-                await self._fill(result, {**self._options, **overrides}, io)
+            await self._rank(result, io)
+            no_word_matched = not result.ranked and result.ranked_by == "local" and result.query.strip()
+            if no_word_matched and len(self.tools) <= SMALL_CATALOGUE and _fallback_model(options) is not None:
+                result.ranked = [Ranked(name, 0.0, tool) for name, tool in self.tools.items()]
+            if result.ranked:
+                await self._fill(result, options, io)
             else:
-                result.message = "no tool fits this query"
+                result.message = NO_TOOL
         return result
 
     async def _fill(self, result: RouteResult, options: RouterOptions, io: IO) -> None:
-        gate = Gate(result, options.get("execute", True), options.get("approve"))
         system = options.get("system") or ""
+        gate = Gate(result, system, options.get("execute", True), options.get("approve"))
         filler = options.get("filler") or SHARED
         filled = await needle.fill(result, filler, options.get("is_needle_failure"), system, gate, io)
         if not isinstance(filled, str):
-            for checked in filled:
-                await gate.run(checked, io)
             if filled:
                 result.filled_by = "needle"
             else:
                 result.message = "Needle found that no tool fits this query"
+            for checked in filled:
+                await gate.run(checked, io)
             return
         result.needle_error = filled
-        if (model := options.get("fallback_model") or models_in_force().fallback) is None:
+        if (model := _fallback_model(options)) is None:
             result.message = NO_FALLBACK
             return
-        with result.timing("fallback"), _own_context():
-            await Fallback(result, self.tools, gate).fill(model, system, io)
-        result.timings["fallback"] -= result.timings.get("tools", 0)
+        try:
+            with result.timing("fallback"), _own_context():
+                await Fallback(result, self.tools, gate).fill(model, system, io)
+        finally:
+            result.timings["fallback"] -= result.timings.get("tools", 0)
 
 
 def handle_nl_query(query: str, tools: Any, **options: Unpack[RouterOptions]) -> RouteResult:
-    """Pick the call that a query asks for, out of functions, groups or Tools, and run it."""
+    """Pick the call that a query asks for, out of functions, groups, dicts or Tools, and run it."""
     return Router(tools, **options).handle(query)
 
 
 async def handle_nl_query_async(query: str, tools: Any, **options: Unpack[RouterOptions]) -> RouteResult:
     router: Router = await _awaited().call(Router, tools, **options)  # Indexing would hold up the loop.
     return await router.handle_async(query)
+
+
+def _fallback_model(options: RouterOptions) -> Model | str | None:
+    return options.get("fallback_model") or models_in_force().fallback
 
 
 @contextmanager
@@ -159,7 +178,7 @@ def _check(options: QueryOptions, kind: type) -> None:
             raise NolaError("NOLA3038", f"the router's `{name}` is not valid", hint=f"set it to {wanted}")
 
 
-def _check_query(query: str) -> None:
+def check_query(query: str) -> None:
     if not isinstance(query, str):
         raise TypeError(f"a query is a str, not {type(query).__name__}")
     if len(query) > MAX_QUERY:

@@ -1,7 +1,7 @@
-"""Tools from JSON, in the shapes that OpenAI, Anthropic, Gemini and MCP give them. They cannot run."""
+"""Tools that are given as data: a dict, or a JSON file in the shape of OpenAI, Anthropic, Gemini or MCP."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from nola_core import NolaError, Tool
@@ -9,6 +9,16 @@ from nola_core import NolaError, Tool
 _WRAPPERS = ("tools", "function", "functions", "functionDeclarations", "function_declarations", "result")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 _SHAPE = 'write a list of tools, like [{"name": "get_order", "description": "...", "parameters": {JSON Schema}}]'
+
+
+def tool_from_dict(entry: Mapping[str, Any]) -> Tool:
+    try:
+        if not callable(entry.get("execute")):
+            raise ValueError(f'(`{entry["name"]}`) has no function under "execute"')
+        return _tool(dict(entry), entry["execute"])
+    except ValueError as error:
+        hint = 'write {"name": ..., "description": ..., "parameters": {JSON Schema}, "execute": function}'
+        raise NolaError("NOLA3038", f"a tool {error}", hint=hint) from None
 
 
 def tools_from_json(content: bytes, path: str) -> list[Tool]:
@@ -21,7 +31,7 @@ def tools_from_json(content: bytes, path: str) -> list[Tool]:
     tools = []
     for number, entry in enumerate(entries, 1):
         try:
-            tools.append(_tool(entry))
+            tools.append(_tool(entry, _cannot_run))
         except (ValueError, RecursionError) as error:
             raise NolaError("NOLA3038", f"tool {number} {error}", hint=_SHAPE, path=path) from None
     return tools
@@ -48,7 +58,7 @@ def _entries(data: Any) -> Iterator[Any]:
         yield data
 
 
-def _tool(entry: Any) -> Tool:
+def _tool(entry: Any, execute: Callable[..., Any]) -> Tool:
     if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str) or not name.strip():
         raise ValueError('has no "name"')
     schema = next((entry[key] for key in _SCHEMA_KEYS if entry.get(key)), None)
@@ -66,7 +76,7 @@ def _tool(entry: Any) -> Tool:
     for key in ("description", "companion"):
         if not isinstance(entry.get(key), str | None):
             raise ValueError(f'(`{name}`) has a "{key}" that is not a string')
-    return Tool(name, entry.get("description") or "", schema, _cannot_run, entry.get("companion"))
+    return Tool(name, entry.get("description") or "", schema, execute, entry.get("companion"))
 
 
 def _in_lower_case(node: Any) -> Any:

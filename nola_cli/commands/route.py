@@ -13,11 +13,12 @@ from nola_cli.route.loading import load_tools
 from nola_cli.route.report import json_report, text_report
 from nola_cli.running import override, project_folder, search_folders
 from nola_core import NolaError
+from nola_core.concurrency.io import BLOCKING, drive
 from nola_core.config import discovery
 from nola_core.diagnostic import printable
 
 if TYPE_CHECKING:
-    from nola_router import Router
+    from nola_router import Router, RouteResult
 
 
 def command(
@@ -64,10 +65,31 @@ def command(
             raise NolaError("NOLA3038", "the file holds no tools", hint="add one", path=str(tools))
         if query is None:
             return _serve(router, port, examples)
-        result = router.handle(query).as_data()
-    print(json_report(result) if as_json else printable(text_report(result)))
+        routed, failure = _handle(router, query)
+    result = routed.as_data()
+    if failure is None or result["calls"]:
+        print(json_report(result) if as_json else printable(text_report(result)))
+    if failure is not None:
+        raise failure
     if not result["calls"] or any(call["error"] for call in result["calls"]):
         raise typer.Exit(1)
+
+
+def _handle(router: "Router", query: str) -> tuple["RouteResult", BaseException | None]:
+    """The result so far, and what ended the query early. The calls that had run by then must still be shown."""
+    from nola_router import RouteResult
+    from nola_router.models import reword_for_route
+
+    result = RouteResult(query)
+    try:
+        drive(router.complete(result, BLOCKING))
+    except NolaError as error:
+        return result, reword_for_route(error)
+    except SystemExit as error:  # From a tool, it is that call's error.
+        return result, None if any(call.error is error for call in result.calls) else error
+    except (Exception, KeyboardInterrupt) as error:
+        return result, error
+    return result, None
 
 
 def _serve(router: "Router", port: int, examples: list[str]) -> None:

@@ -28,7 +28,7 @@ def load_tools(path: Path, execute: bool) -> Any:
 
 
 def _import(path: Path) -> Any:
-    """The file's `tools` or `TOOLS`, else what it would offer as a group and the Tools that it names."""
+    """The file's list named `tools` or `TOOLS`, or else its public functions and Tools."""
     from importlib.machinery import SourceFileLoader
 
     from nola_cli.running.failures import report

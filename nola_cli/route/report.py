@@ -10,7 +10,7 @@ _BAR = 20
 
 
 def json_report(result: dict[str, Any]) -> str:
-    """With JSON's own escapes for what a terminal would obey, and for what is not UTF-8 in a pipe on Windows."""
+    """Control characters are escaped, and so is all but ASCII where the output is not UTF-8, as in a Windows pipe."""
     is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
     return "".join(
         char if char.isprintable() and (is_utf8 or char.isascii()) else json.dumps(char)[1:-1]
@@ -36,7 +36,10 @@ def text_report(result: dict[str, Any]) -> str:
             outcome = f"-> {jsontext.dumps(call['result'])}" if call["ran"] else "not run; --execute runs it"
         lines += [f"  {call['name']}({arguments})", f"    {outcome}"]
     if result["message"]:
-        lines.append(result["message"] if result["calls"] else f"No call: {result['message']}")
+        if result["message_by"] == "model":
+            lines.append(("" if result["calls"] else "No call was made. ") + f"The model said: {result['message']}")
+        else:
+            lines.append(result["message"] if result["calls"] else f"No call was made: {result['message']}")
     lines += [f"note: {result[key]}" for key in ("jev_error", "embed_error", "needle_error") if result[key]]
-    lines += [f"note: turned away {rejected}" for rejected in result["rejected"]]
+    lines += [f"note: rejected {rejected}" for rejected in result["rejected"]]
     return "\n".join(lines)

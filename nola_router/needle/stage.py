@@ -46,7 +46,7 @@ async def fill(
 
 
 def _without_companions(shortlist: list[Ranked]) -> dict[str, Tool]:
-    """Needle makes one step, so it must not stop at a look-up. One that outranks its tool is there in its own right."""
+    """Needle answers once, so a look-up would be its only call. A companion stays only if it outranks its tool."""
     tools: dict[str, Tool] = {}
     companions = set()
     for ranked in shortlist:

@@ -40,7 +40,7 @@ class LocalRanker:
                 self.embed_error = f"MiniLM could not load: {type(error).__name__}: {error}"
 
     def scores(self, query: str) -> list[float]:
-        """One for each tool, in order. None is negative, and all are 0 if nothing matches."""
+        """One for each tool, in order. No score is negative, and all are 0 if nothing matches."""
         scores = self._words.scores(query)
         return self._meanings.fuse(query, scores) if self._meanings else scores
 

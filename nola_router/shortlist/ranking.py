@@ -1,4 +1,4 @@
-"""Who ranks: the user's own ranker, else Jev, else the local one."""
+"""Making the shortlist: with the user's own ranker if there is one, else with Jev, else with the local ranker."""
 
 import heapq
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -41,7 +41,7 @@ class Shortlister:
                     raise
                 result.jev_error = f"Jev failed: {describe(error)}"
         best = max(scores)
-        # With no match, any cut would be arbitrary. But tools that all fit need no cut, and a model can judge them.
+        # If no word matches, there is nothing to choose by. A catalogue of at most `top_k` tools needs no choosing.
         if best or len(scores) <= self._top_k:
             found = [(self._tools[position], scores[position]) for position in top(scores, self._top_k)]
             result.ranked = [Ranked(tool.name, score / (best or 1), tool) for tool, score in found]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.cli import nola, write_files
+from tests.support.cli import config, nola, write_files
 from tests.support.server import serve
 
 SCHEMA = {"type": "object", "properties": {"repair_id": {"type": "string"}}, "required": ["repair_id"]}
@@ -97,8 +97,8 @@ def test_what_a_python_file_offers(route, code, names):
     ],
 )
 def test_json_as_people_save_it(route, content):
-    config = CONFIG.replace("[tool_calls(", '[tool_calls(("cancel_repair", {"repair_id": 5})), tool_calls(')
-    done = route({"bike_tools.JSON": content, "nola.config.py": config}, "cancel repair 311", "--json")
+    twice = CONFIG.replace("[tool_calls(", '[tool_calls(("cancel_repair", {"repair_id": 5})), tool_calls(')
+    done = route({"bike_tools.JSON": content, "nola.config.py": twice}, "cancel repair 311", "--json")
     result = json.loads(done.out)
     assert (done.code, result["calls"][0]["args"], len(result["rejected"])) == (0, {"repair_id": "311"}, 1)
 
@@ -116,7 +116,7 @@ def test_json_as_people_save_it(route, content):
         (json.dumps([{**NAMED, "parameters": {"type": "dict"}}]), "`cancel_repair`"),
         (json.dumps([{**NAMED, "parameters": {"type": "object", "properties": []}}]), "`cancel_repair`"),
         (json.dumps([TOOL, NAMED]), "named `cancel_repair`"),
-        (json.dumps([{"type": "function", "function": TOOL, "companion": "jobs"}]), "`jobs`"),
+        (json.dumps([{"type": "function", "function": TOOL, "companion": 5}]), '"companion"'),
     ],
 )
 def test_a_bad_tools_file_names_its_fault(route, content, message):
@@ -140,20 +140,44 @@ def test_misuse(route, args):
 def test_with_no_tools_and_no_model_it_ranks_the_sample_shop(route):
     done = route({}, "cancel my last order")
     assert (done.code, done.out.split()[4]) == (1, "cancel_order")
-    assert "No call: there is no model" in done.out
+    assert "No call was made: there is no model" in done.out
 
 
-def test_a_failed_call_exits_1(route):
+@pytest.mark.parametrize(("body", "error"), [("1 / 0", "ZeroDivisionError"), ("raise SystemExit(0)", "SystemExit")])
+def test_a_failed_call_exits_1(route, body, error):
     done = route(
-        {"bike_tools.py": CODE.replace('print("working")', "1 / 0"), "nola.config.py": CONFIG}, "x", "--execute"
+        {"bike_tools.py": CODE.replace('print("working")', body), "nola.config.py": CONFIG}, "311", "--execute"
     )
-    assert (done.code, "error: ZeroDivisionError" in done.out) == (1, True)
+    assert (done.code, f"error: {error}" in done.out) == (1, True)
+
+
+def test_a_models_words_do_not_pass_for_a_call(route):
+    files = {"bike_tools.py": CODE, "nola.config.py": config('mock_provider(["I cancelled it."])')}
+    assert "No call was made. The model said: I cancelled it." in route(files, "cancel 311", "--execute").out
+
+
+def test_a_models_failure_comes_after_the_calls_that_ran(route):
+    code = CODE + "def jobs() -> list: return [311]\nfrom nola_router import *\nx = with_companion(cancel_repair, jobs)"
+    script = config('mock_provider([tool_calls(("jobs", {})), ProviderError("down")])')
+    files = {"bike_tools.py": code, "nola.config.py": "from nola_core import ProviderError\n" + script}
+    done = route(files, "cancel", "--execute")
+    assert (done.code, "jobs()\n    -> [311]" in done.out, "NOLA3026: down" in done.err) == (1, True, True)
+
+
+@pytest.mark.parametrize("ledger", [{}, {"ledger.jsonl": ""}])
+def test_a_replay_miss_gives_advice_for_this_command(route, ledger):
+    replaying = "from nola_providers import replay\n" + config('replay("ledger.jsonl")')
+    done = route({"bike_tools.py": CODE, "nola.config.py": replaying, **ledger}, "cancel 311")
+    assert (done.code, "nola route --model" in done.err, "nola run" in done.err) == (1, True, False)
 
 
 def test_model_goes_live_with_no_config(route):
     call = {"id": "1", "type": "function", "function": {"name": "cancel_repair", "arguments": '{"repair_id": "7"}'}}
-    with serve(lambda request: {"choices": [{"message": {"tool_calls": [call]}}]}) as server:
-        done = route({"bike_tools.py": CODE}, "cancel 7", "--model=ollama:tiny", env={"OLLAMA_HOST": server.url})
+    with serve(
+        lambda request: {"choices": [{"finish_reason": "tool_calls", "message": {"tool_calls": [call]}}]}
+    ) as server:
+        env = {"OPENAI_BASE_URL": f"{server.url}/v1", "OPENAI_API_KEY": "made-up"}
+        done = route({"bike_tools.py": CODE}, "cancel 7", "--model=openai:tiny", env=env)
     assert server.requests[0].json["model"] == "tiny"
     assert 'cancel_repair(repair_id="7")' in done.out
 

@@ -1,8 +1,11 @@
 import asyncio
 import threading
+from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import pytest
+from pydantic import BaseModel
 
 from nola_core import NolaError, ProviderError, Reply, Tool, ask, context, infer, using
 from nola_providers import mock_provider, record, replay, tool_calls
@@ -54,6 +57,24 @@ def test_the_loop_goes_on_after_a_companion(shop, handle):
     assert [call.name for call in result.calls] == ["list_jobs", "cancel_repair"]
 
 
+def test_a_made_up_identifier_goes_back_to_the_model_which_may_look_it_up(shop):
+    wrong = ("cancel_repair", {"repair_id": "77"})
+    model = mock_provider([tool_calls(CANCEL), tool_calls(LIST), tool_calls(wrong), tool_calls(CANCEL)])
+    result = shop.router(fallback_model=model).handle("cancel my last repair")
+    assert (shop.ran, len(result.rejected)) == ([("list_jobs",), ("cancel_repair", "311")], 2)
+    assert "not in the request" in model.requests[1].transcript[-1].text
+
+
+@pytest.mark.parametrize(("size", "asked"), [(20, True), (21, False)])
+def test_with_no_matching_word_the_model_is_offered_a_small_catalogue(size, asked):
+    tools = [Tool(f"tool_{n}", "Cancel an order.", {}, dict) for n in range(size)]
+    model = mock_provider([tool_calls(("tool_19", {}))])
+    result = handle_nl_query("मेरा ऑर्डर रद्द करें", tools, fallback_model=model)
+    assert [call.name for call in result.calls] == ["tool_19"] * asked
+    assert [len(request.tools) for request in model.requests] == [size] * asked
+    assert handle_nl_query(" ", tools, fallback_model=model).ranked == []
+
+
 def test_what_the_model_says_after_a_look_up_is_kept(shop):
     result = shop.router(fallback_model=mock_provider([tool_calls(LIST), "Which one?"])).handle("cancel a repair")
     assert (result.message, shop.ran) == ("Which one?", [("list_jobs",)])
@@ -89,7 +110,7 @@ def test_a_tool_that_changes_its_arguments_still_runs_once():
 def test_without_execute_the_first_calls_come_back_and_nothing_runs(shop, handle, first):
     asked = []
     router = shop.router(fallback_model=mock_provider([tool_calls(first)]), approve=lambda *call: asked.append(call))
-    result = handle(router, "cancel my last repair", execute=False)
+    result = handle(router, "cancel repair 311", execute=False)
     assert [(call.name, call.args, call.ran, call.error) for call in result.calls] == [(*first, False, None)]
     assert shop.ran == asked == []
 
@@ -190,15 +211,36 @@ def test_a_result_with_no_json_form_is_still_reported():
     assert "no JSON form" in result.as_data()["calls"][0]["result"]
 
 
+def test_only_the_part_with_no_json_form_is_replaced():
+    @dataclass
+    class Scan:
+        pages: int
+        data: bytes
+
+    class Row(BaseModel):
+        id: int
+        handle: Any
+
+    value = {"scans": [Scan(2, b"")], "row": Row(id=1, handle=object())}
+    value["itself"] = value
+    model = mock_provider([tool_calls(("get", {}))])
+    result = handle_nl_query("get", [Tool("get", "", {}, lambda: value)], fallback_model=model)
+    assert result.as_data()["calls"][0]["result"] == {
+        "scans": [{"pages": 2, "data": "(bytes: a value with no JSON form)"}],
+        "row": {"id": 1, "handle": "(object: a value with no JSON form)"},
+        "itself": "(dict: a value with no JSON form)",
+    }
+
+
 @pytest.mark.parametrize("last", [CANCEL, ("cancel_repair", {"repair_id": "404"})])
 def test_a_query_replays_from_a_ledger_even_with_a_gateway_key(shop, tmp_path, monkeypatch, last):
     monkeypatch.setenv("AI_GATEWAY_API_KEY", "unused")
     monkeypatch.setenv("NOLA_OFFLINE", "1")
     ledger = tmp_path / "ledger.jsonl"
     with using(model=record(mock_provider([tool_calls(LIST), tool_calls(last)]), ledger)):
-        shop.router().handle("cancel my last repair")
+        shop.router().handle("cancel my last repair, or 404")
     with using(model=replay(ledger)) as receipts:
-        result = shop.router().handle("cancel my last repair")
+        result = shop.router().handle("cancel my last repair, or 404")
         with pytest.raises(NolaError, match=r"test_fallback\.py:\d+: error NOLA3008"):
             shop.router().handle("cancel some other repair")
     assert (receipts[0].replayed, result.jev_error) == (True, None)

@@ -13,6 +13,7 @@ from nola_router import Needle
 from tests.support.workshop import needle_reply
 
 CANCEL = ("cancel_repair", {"repair_id": "311"})
+QUERY = "cancel repair 311, 290 or 404"
 OTHER = ("cancel_repair", {"repair_id": "290"})
 
 
@@ -89,7 +90,7 @@ def test_a_failed_child_is_not_started_for_every_query(shop, stand_in, fault, re
     stand_in.script(CANCEL, **fault)
     router = shop.router(filler=stand_in.needle(), fallback_model=fallback())
     for _ in range(3):
-        result = router.handle("cancel repair 311")
+        result = router.handle(QUERY)
         assert reason in result.needle_error
         assert result.filled_by == "fallback"
     assert len(stand_in.log) == 1
@@ -98,21 +99,21 @@ def test_a_failed_child_is_not_started_for_every_query(shop, stand_in, fault, re
 def test_a_hung_child_is_ended_and_replaced_after_its_rest(shop, stand_in):
     router = shop.router(filler=stand_in.needle(timeout=0.1, rest=0.05), fallback_model=fallback())
     stand_in.script(CANCEL)
-    assert router.handle("cancel repair 311").filled_by == "needle"
+    assert router.handle(QUERY).filled_by == "needle"
     stand_in.script(CANCEL, complete="hang")
-    assert "within 0.1 s" in router.handle("cancel repair 311").needle_error
+    assert "within 0.1 s" in router.handle(QUERY).needle_error
     if os.name == "posix":
         with pytest.raises(ProcessLookupError):
             os.kill(stand_in.log[0]["pid"], 0)
     stand_in.script(CANCEL)
     time.sleep(0.06)
-    assert router.handle("cancel repair 311").filled_by == "needle"
+    assert router.handle(QUERY).filled_by == "needle"
 
 
 def test_a_child_that_never_loads_times_out(shop, stand_in):
     stand_in.script(CANCEL, load="hang")
     router = shop.router(filler=stand_in.needle(load_timeout=0.2), fallback_model=fallback())
-    first, second = router.handle("cancel repair 311"), router.handle("cancel repair 311")
+    first, second = router.handle(QUERY), router.handle(QUERY)
     assert first.needle_error == second.needle_error == "Needle did not answer within 0.2 s"
 
 
@@ -121,7 +122,7 @@ def test_an_exception_from_a_loaded_needle_costs_one_query(shop, stand_in):
     stages = []
     for fault in ({"complete": "raise"}, {}, {"load": "raise"}, {}):
         stand_in.script(CANCEL, **fault)
-        stages.append(router.handle("cancel repair 311").filled_by)
+        stages.append(router.handle(QUERY).filled_by)
     assert stages == ["fallback", "needle", "fallback", "needle"]
     assert len({seen["pid"] for seen in stand_in.log}) == 1
 
@@ -143,7 +144,7 @@ def test_an_exception_from_a_loaded_needle_costs_one_query(shop, stand_in):
     ],
 )
 def test_an_untrusted_reply_runs_nothing_and_falls_back(shop, reply, reason):
-    result = shop.router(filler=lambda *_: reply, fallback_model=fallback()).handle("cancel repair 311")
+    result = shop.router(filler=lambda *_: reply, fallback_model=fallback()).handle(QUERY)
     assert reason in result.needle_error
     assert (result.filled_by, shop.ran) == ("fallback", [("cancel_repair", "290")])
 
@@ -160,7 +161,7 @@ def test_an_untrusted_reply_runs_nothing_and_falls_back(shop, reply, reason):
 )
 def test_a_trusted_reply_never_falls_back(shop, reply, ran):
     model = fallback()
-    shop.router(filler=lambda *_: reply, fallback_model=model).handle("cancel repair 311")
+    shop.router(filler=lambda *_: reply, fallback_model=model).handle(QUERY)
     assert ([call[1] for call in shop.ran], model.requests) == (ran, [])
 
 
@@ -172,7 +173,7 @@ def test_is_needle_failure_replaces_the_test(shop):
                 is_needle_failure=lambda reply: reply["confidence"] > 0.5,
                 fallback_model=fallback(),
             )
-            .handle("cancel repair 311")
+            .handle(QUERY)
             .filled_by
         )
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from nola_core import NolaError, Tool, ask, using
-from nola_providers import mock_provider
+from nola_providers import mock_provider, tool_calls
 from nola_router import Router, with_companion
 from nola_router.fixtures.ecommerce import TOOLS
 from tests.support.cli import process, write_files
@@ -92,6 +92,25 @@ def test_groups_and_their_companions(shop):
     assert list(Router(iter(shop.tools[1:3])).tools) == ["move_repair", "list_jobs"]
 
 
+def test_a_tool_may_be_a_dict():
+    cancel = {"name": "cancel", "parameters": {"properties": {"id": {}}}, "execute": dict, "companion": "orders"}
+    orders = {"name": "orders", "description": "List the orders.", "execute": lambda: [77]}
+    model = mock_provider([tool_calls(("orders", {})), tool_calls(("cancel", {"id": 77}))])
+    assert Router([cancel, orders], top_k=1).handle("cancel it", fallback_model=model).calls[1].result == {"id": 77}
+    assert list(Router(orders).tools) == ["orders"]
+    assert Router({"shop": [cancel, orders]}).tools["shop.cancel"].companion == "shop.orders"
+    assert with_companion(orders, cancel).companion == "cancel"
+    assert list(Router({"name": lambda: "Ada", "execute": lambda: None}).tools) == ["name", "execute"]
+
+
+@pytest.mark.parametrize("companion", ["list_jobs", "cancel_repair"])
+def test_a_companion_that_is_not_among_the_other_tools_is_passed_over(shop, companion):
+    model = mock_provider([tool_calls(("cancel_repair", {"repair_id": "311"}))])
+    result = Router([with_companion(shop.cancel_repair, companion)]).handle("cancel 311", fallback_model=model)
+    assert result.calls[0].result == "cancelled 311"
+    assert [[tool.name for tool in request.tools] for request in model.requests] == [["cancel_repair"]]
+
+
 def test_with_companion_leaves_the_plain_function_alone(shop):
     assert with_companion(shop.move_repair, "list_jobs").companion == "list_jobs"
     assert shop.router().tools["move_repair"].companion is None
@@ -104,7 +123,8 @@ def test_a_tool_that_is_also_listed_plainly_keeps_its_companion(shop):
 @pytest.mark.parametrize(
     ("make", "code"),
     [
-        (lambda shop: Router(shop.tools[:1]), "NOLA3038"),
+        (lambda shop: Router([{"name": "a", "description": "No function."}]), "NOLA3038"),
+        (lambda shop: Router([{"name": "a", "parameters": {"x": "string"}, "execute": dict}]), "NOLA3038"),
         (lambda shop: Router([tool("a"), tool("a", x={})]), "NOLA3022"),
         (lambda shop: shop.router(top_k=0), "NOLA3038"),
         (lambda shop: shop.router(execute="no"), "NOLA3038"),

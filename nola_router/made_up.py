@@ -1,15 +1,16 @@
-"""Finding the arguments that a model left blank, or filled with a stand-in for a value that it did not have.
+"""Finding the arguments that a model had no value for: blanks, placeholders and made-up identifiers.
 
-A value that the schema lists is never a stand-in. Nor is one that the user typed, unless it is the parameter's own name
-in brackets. Null is left to the schema, which must allow it in so many words.
+A value that the schema lists is always accepted. What the user typed is not a placeholder, unless it is the parameter's
+own name in brackets. The schema alone decides whether null is allowed.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nola_core.schema.normalize import SchemaPosition
 from nola_core.schema.references import target
+from nola_router.identifiers import is_given, is_identifier
 
 _BRACKETED = re.compile(r"<+[^\W\d](?:[\w .'()-]|[,:] )*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
 _FILLER_WORD = re.compile(
@@ -19,8 +20,8 @@ _FILLER_WORD = re.compile(
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
-def placeholders(arguments: str, schema: dict[str, Any], query: str) -> list[str]:
-    """One "path: what is wrong" for each, in JSON text that fits the schema."""
+def made_up(arguments: str, schema: dict[str, Any], query: str, sources: Callable[[], Iterator[str]]) -> list[str]:
+    """One "path: what is wrong" for each such argument. `sources` gives the texts that identifiers may come from."""
     typed = query.casefold()
 
     def check(value: Any, schemas: list[Any], path: str, name: str, required: bool) -> Iterator[str]:
@@ -29,9 +30,13 @@ def placeholders(arguments: str, schema: dict[str, Any], query: str) -> list[str
             return
         if required and (value.strip() if isinstance(value, str) else value) in ("", [], {}):
             yield f"{path}: is required, and was left empty"
-        elif isinstance(value, str):
-            if _is_stand_in(value.strip().casefold(), name, required, typed):
-                yield f"{path}: {value!r} is a placeholder, not a real value"
+        elif isinstance(value, str) and _is_placeholder(value.strip().casefold(), name, required, typed):
+            yield f"{path}: {value!r} is a placeholder, not a real value"
+        elif is_identifier(name, value):
+            is_default = any(value == node.get("default") for node in nodes)
+            described = " ".join(str(node.get(key, "")) for node in nodes for key in ("pattern", "description"))
+            if not is_default and not is_given(value, name, described, sources()):
+                yield f"{path}: {value!r} is not in the request, the facts or the result of a look-up"
         elif isinstance(value, list):
             items = [node.get("items") for node in nodes]
             for index, item in enumerate(value):
@@ -45,7 +50,7 @@ def placeholders(arguments: str, schema: dict[str, Any], query: str) -> list[str
     return list(check(SchemaPosition(schema, [schema]).read(arguments.strip() or "{}"), [schema], "", "", False))
 
 
-def _is_stand_in(text: str, name: str, required: bool, typed: str) -> bool:
+def _is_placeholder(text: str, name: str, required: bool, typed: str) -> bool:
     is_own_name = _NOT_A_LETTER.sub("", text) == _NOT_A_LETTER.sub("", name.casefold())
     if _BRACKETED.fullmatch(text):
         return is_own_name or text not in typed
