@@ -63,11 +63,11 @@ def main():
             tally[kind, "shortlisted"] += any(tool["name"] == sample.tool for tool in result["ranked"])
             tally[kind, "wrong calls"] += len(wrong)
             tally[kind, "look-ups"] += len(others) - len(wrong)
-            tally[kind, "turned away"] += len(result["rejected"])
+            tally[kind, "rejected"] += len(result["rejected"])
             calls = "; ".join(f"{call['name']}({call['args']})" for call in ran)
             print(f"{verdict:7}{sample.query} -> {calls or repr((result['message'] or '')[:70])}", flush=True)
 
-    columns = ["queries", "shortlisted", "right", "none", "wrong", "error", "wrong calls", "look-ups", "turned away"]
+    columns = ["queries", "shortlisted", "right", "none", "wrong", "error", "wrong calls", "look-ups", "rejected"]
     kinds = ["direct", "look-up first", "off-topic"]
     print(f"\n{'':14}" + "".join(f"{column:>13}" for column in columns))
     for name, rows in [*((kind, [kind]) for kind in kinds), ("all", kinds)]:

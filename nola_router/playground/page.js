@@ -2,9 +2,10 @@
 // A request is sent once, under an id. After a reload the page only asks what became of that id.
 "use strict";
 
-const POLL_MS = 400;
-const POLLS_BEFORE_GIVING_UP = 5;
+const POLL_MS = 250;
+const POLLS_BEFORE_GIVING_UP = 6;
 const TOOLS_LISTED = 200;
+const REFUSALS = [400, 401, 403, 413, 415];
 const STORAGE_KEY = `nola-run:${location.pathname}`;
 const ICONS = { good: "✓", warn: "!", bad: "✕", plain: "i" };
 const STAGES = { shortlist: "Shortlist", needle: "Needle", fallback: "Model", tools: "Tools" };
@@ -24,7 +25,7 @@ const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s
 const duration = (seconds) => (seconds < 1 ? `${Math.max(1, Math.round(seconds * 1000))} ms` : `${seconds.toFixed(1)} s`);
 
 let about; // The router's tools and settings.
-let current = null; // The request that is shown: { id, query, busy, posting }.
+let current = null; // The request that is shown: { id, query, busy, posting, ended }.
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -79,7 +80,7 @@ function verdict({ state, calls, reason, rejected, message, message_by }) {
   const again = ran ? "Sending the request again may repeat what ran." : "You can send the request again.";
   if (stopped) return ["warn", `Stopped while ${stopped.name} was running`, "It may have done some or all of its work. Check before you send this again."];
   if (state === "stopped") return ["warn", `Stopped. ${before}`, again];
-  if (state === "failed") return ["bad", `${before}, and the request failed`, `The cause is below. ${again}`];
+  if (state === "failed") return ["bad", `The request failed. ${before}`, `The cause is below. ${again}`];
   if (failed) return ["bad", `${failed.name} ran and failed`, "Its error is below. Nothing ran after it."];
   if (refused) return ["warn", `${refused.name} was not run`, `The reason is below.${ran ? ` ${before}.` : ""}`];
   if (ran && message && message_by !== "model") return ["warn", `Only ${count(ran, "look-up")} ran`, "The model went no further. Try naming exactly what you mean."];
@@ -89,7 +90,7 @@ function verdict({ state, calls, reason, rejected, message, message_by }) {
     return ["plain", `Would call ${calls.map((call) => call.name).join(", ")}`, `This is a dry run, so nothing ran. ${how} to run calls.`];
   }
   const advice =
-    reason === "no model" ? "There is no model to fill in the arguments. The tools were only ranked."
+    reason === "no model" ? "There is no model to fill in the arguments. See below for how to add one."
     : reason === "no tool" ? "No tool matches this request. Try words from the list of tools."
     : rejected.length ? "What the model proposed failed the checks. Try giving the exact values, such as an id."
     : "Nothing ran. Try rewording the request, or adding what is missing.";
@@ -160,8 +161,13 @@ function showOutcome(run) {
 
 function show(request, run) {
   if (request !== current || !request.busy) return; // A late answer.
-  if (run.state === "waiting" || run.state === "running") showProgress(run);
-  else showOutcome(run);
+  if (run.state === "waiting" || run.state === "running") return showProgress(run);
+  showOutcome(run);
+  remember(request, true);
+}
+
+function remember({ id, query }, ended) {
+  sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ id, query, ended }));
 }
 
 // Sending a request, and following it
@@ -177,7 +183,11 @@ async function follow(request) {
       show(request, await send(`runs/${request.id}`));
       misses = 0;
     } catch (error) {
-      if (request.busy && !request.posting && ++misses >= POLLS_BEFORE_GIVING_UP) {
+      if (request.ended) {
+        // Its outcome was seen before the reload, and the server has restarted since.
+        request.busy = $("send").disabled = $("steps").hidden = false;
+        $("run").hidden = true;
+      } else if (request.busy && !request.posting && ++misses >= POLLS_BEFORE_GIVING_UP) {
         showVerdict("warn", "It is not known whether a call ran", `${explain(error)} Check before you send this again.`);
       }
     }
@@ -192,13 +202,15 @@ function showFault(text) {
 function submit(query) {
   const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const request = { id, query, busy: true, posting: true };
-  sessionStorage.setItem(STORAGE_KEY, JSON.stringify({ id, query }));
+  remember(request, false);
   follow(request);
   send("query", { id, query })
     .then((run) => show(request, run))
     .catch((error) => {
       // Any other fault may have come after the query started, so `follow` goes on asking.
-      if (request.busy && error.status >= 400 && error.status < 500) showVerdict("bad", "No call was made", error.message);
+      if (!request.busy || !REFUSALS.includes(error.status)) return;
+      showVerdict("bad", "No call was made", error.message);
+      remember(request, true);
     })
     .finally(() => (request.posting = false));
 }
@@ -242,7 +254,9 @@ function showAbout() {
   const live = about.execute && about.has_model;
   $("mode").className = `badge ${live ? "warn" : "plain"}`;
   $("mode").textContent = live ? "Live: calls really run" : about.has_model ? "Dry run: nothing runs" : "No model: ranking only";
-  $("effect").textContent = live ? "Then it runs the call." : "Nothing is run.";
+  $("effect").textContent = `The router ${
+    live ? "picks a tool, fills in its arguments and runs it"
+    : about.has_model ? "picks a tool and fills in its arguments" : "finds the tools that fit"}.`;
   $("tool-count").textContent = count(about.tools.length, "tool");
   $("filter").hidden = about.tools.length < 8;
   $("filter").addEventListener("input", showTools);
@@ -255,7 +269,7 @@ function showAbout() {
   $("no-model").hidden = about.has_model;
   [$("model-advice").textContent, $("model-example").textContent] = about.from_command
     ? ["Stop the command with Ctrl-C, and start it again with one of these options:",
-      "--model ollama:NAME  # a local model\n--model openai:NAME  # needs OPENAI_API_KEY"]
+      "# A local model\n--model ollama:NAME\n# With OPENAI_API_KEY set\n--model openai:NAME"]
     : ["Name one in nola.config.py, or give it to the router:", 'Router(tools, fallback_model=openai("NAME"))'];
 }
 

@@ -211,6 +211,10 @@ def test_a_reloaded_page_shows_what_became_of_the_request(page, ran, folder):
     page.reload()
     expect(page.locator("#headline")).to_have_text("Ran wait")
     assert ran() == ["wait"]
+    page.route("**/runs/*", lambda route: route.fulfill(status=404))  # As after a restart.
+    with page.expect_response("**/runs/*"):
+        page.reload()
+    expect(page.locator("#steps")).to_be_visible()
 
 
 def test_a_request_that_the_server_never_got_is_not_sent_again(page, ran):
@@ -229,7 +233,7 @@ def test_a_models_words_do_not_pass_for_a_call(page, ran):
 
 
 def test_a_failure_is_shown_with_the_calls_that_ran(page):
-    submit(page, "orders", "1 call had already run, and the request failed")
+    submit(page, "orders", "The request failed. 1 call had already run")
     expect(page.locator("#calls")).to_contain_text("77")
     expect(page.locator("#failure")).to_contain_text("<s>down</s>")
     expect(page.locator("#failure")).not_to_contain_text(".py")
