@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from importlib import machinery
     from importlib.abc import Loader
     from types import ModuleType
+    from typing import Any
 else:
     import _frozen_importlib_external as machinery  # what importlib.machinery re-exports
 
@@ -16,12 +17,9 @@ def install() -> None:
     """Let this process import `.pyn` modules. Where `m.py` stands beside `m.pyn`, `m.py` wins."""
     if any(getattr(hook, "finds_pyn", False) for hook in sys.path_hooks):
         return
-    hook = machinery.FileFinder.path_hook(
-        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-        (_python_loader, [suffix for suffix in machinery.SOURCE_SUFFIXES if suffix != ".pyn"]),  # type: ignore[arg-type]
-        (_loader, [".pyn"]),  # type: ignore[arg-type]
-        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
-    )
+    hook = machinery.FileFinder.path_hook(*_file_loaders(_python_loader))
+    # importlib.util.spec_from_file_location picks its loader here, and setuptools' editable installs call that.
+    machinery._get_supported_file_loaders = _file_loaders  # type: ignore[attr-defined]
     hook.finds_pyn = True  # type: ignore[attr-defined]
     names = [getattr(other, "__name__", "") for other in sys.path_hooks]
     sys.path_hooks.insert(names.index(hook.__name__) if hook.__name__ in names else len(names), hook)
@@ -30,6 +28,15 @@ def install() -> None:
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, machinery.FileFinder):
             del sys.path_importer_cache[path]
+
+
+def _file_loaders(python_loader: "Any" = machinery.SourceFileLoader) -> "list[tuple[Any, list[str]]]":
+    return [
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (python_loader, [suffix for suffix in machinery.SOURCE_SUFFIXES if suffix != ".pyn"]),
+        (_loader, [".pyn"]),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    ]
 
 
 def _loader(fullname: str, path: str) -> "Loader":

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from nola_cli.build.plain import plain_python
+from nola_cli.build.plain import plain_python, refuse_twins
+from nola_cli.build.private import private_files, report
 from nola_cli.files import file_error
 from nola_cli.output import note, short_path
 from nola_cli.project import MANIFEST, walk
@@ -33,19 +34,20 @@ def contents(root: Path, out: Path) -> dict[str, Item]:
     inside = os.path.join(out, "")
     if not (out / MANIFEST).exists() and any(str(p).startswith(inside) and p.suffix in (".py", ".pyn") for p in found):
         hint = "name a new folder with --out"
-        raise NolaError("NOLA3036", f"{short_path(out)} holds source files of the project, and is no build", hint=hint)
+        raise NolaError(
+            "NOLA3036", f"{short_path(out)} holds source files of the project, and is not an earlier build", hint=hint
+        )
 
     start = len(os.path.join(root, ""))
     names = {path: str(path)[start:].replace(os.sep, "/") for path in found if not str(path).startswith(inside)}
-    names = {path: name for path, name in names.items() if "/.env" not in f"/{name.lower()}" and name != MANIFEST}
+    left_out = {path: why for path, why in private_files(root, found).items() if not path.is_relative_to(out)}
+    report(root, left_out)
+    names = {path: name for path, name in names.items() if path not in left_out and name != MANIFEST}
     for path in [path for path in names if Path(os.path.realpath(path)) not in names]:
-        note(f"left out {short_path(path)}: it links to a file that is no part of the build")
+        note(f"left out {short_path(path)}: it links to a file that is not in the build")
         del names[path]
 
     sources = [path for path in names if path.suffix == ".pyn"]
-    for path in sources:
-        if path.with_suffix(".py") in names:
-            message = f"both {short_path(path)} and {path.stem}.py would be built as {path.stem}.py"
-            raise NolaError("NOLA3036", message, hint="rename or delete one of them")
+    refuse_twins(path for path in sources if path.with_suffix(".py") in names)
     made = plain_python(sources)
     return {name[:-1] if path in made else name: Item(path, made.get(path)) for path, name in names.items()}

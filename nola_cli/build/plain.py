@@ -14,7 +14,7 @@ from nola_cli.fmt.ruff import Style, Styles, format_all
 from nola_core.compiler.pipeline import Lowered, lower
 from nola_core.compiler.sources import decode_source, source_encoding
 from nola_core.diagnostic import Diagnostic
-from nola_core.errors import NolaSyntaxError
+from nola_core.errors import NolaError, NolaSyntaxError
 
 _LONG_STRING = re.compile(r'""".*?"""|\'\'\'.*?\'\'\'', re.S)
 _IMPORT = re.compile(r"\s*+(?:import|from) (\w+)[\w., ]*+(?:#.*)?\n")
@@ -44,8 +44,15 @@ def plain_python(paths: Iterable[Path]) -> dict[Path, bytes]:
     return built
 
 
+def refuse_twins(sources: Iterable[Path]) -> None:
+    """`sources` are the `.pyn` files that have a `.py` of the same name beside them."""
+    for path in sources:
+        message = f"both this file and {path.stem}.py would be built as {path.stem}.py"
+        raise NolaError("NOLA3036", message, path=str(path), hint="rename or delete one of them")
+
+
 def _with_plain_import(lowered: Lowered) -> str:
-    """The compiler imports `nola_core` under a private name, on whichever line is free. Here, lines may move."""
+    """Replace the compiler's `import nola_core as _nola` with a plain import, on a line of its own."""
     if not lowered.alias:
         return lowered.text
     source, statement = lowered.map.source, f"import nola_core as {lowered.alias}"
@@ -67,7 +74,7 @@ def _with_plain_import(lowered: Lowered) -> str:
 
 
 def _with_same_words(text: str, formatted: str | None, style: Style) -> str:
-    """A docstring is part of a prompt, so one that ruff would reword stays as it is. At worst, the layout does too."""
+    """A docstring is part of a prompt, so ruff must not change it. If that fails, leave the file unformatted."""
     if formatted is None:
         return text
     if _LONG_STRING.findall(text) == _LONG_STRING.findall(formatted):

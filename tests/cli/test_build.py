@@ -3,12 +3,14 @@ import os
 import random
 import shutil
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
 from nola_cli.build import folder
+from nola_cli.build.backends import missing_build_hook
 from nola_core.compiler import read_source
 from tests.support import programs
 from tests.support.cli import nola, nola_process, process, write_files
@@ -71,8 +73,30 @@ def test_the_import_stands_where_a_person_would_put_it(source, start, tmp_path):
 def test_what_is_left_out(tmp_path):
     secret = dict.fromkeys([".env", ".env.local", "sub/.env", ".nola/traces/t", "key.pem", "build/old.py"], "secret")
     write_files(tmp_path, {"a.pyn": ASK, "sub/data.txt": "", ".gitignore": "*.pem\nbuild/", **secret})
-    assert nola("build", "--out=first", cwd=tmp_path).code == nola("build", cwd=tmp_path).code == 0
+    assert nola("build", "--out=first", cwd=tmp_path).code == 0
+    assert nola("build", cwd=tmp_path).err.splitlines() == [
+        "left out (secrets): .env, .env.local, sub/.env",
+        "left out (ignored by git): build/, key.pem",
+    ]
     assert sorted(listing(tmp_path / "dist")) == [".gitignore", ".nola-build.json", "a.py", "sub/data.txt"]
+
+
+def test_secrets_and_databases_are_left_out_and_named(tmp_path):
+    private = dict.fromkeys(["Prod.ENV", "id_rsa", ".aws/credentials", "conf/secrets.toml", "app.db", "app.db-wal"], "")
+    private |= {"store": b"SQLite format 3\0", "account.json": '"-----BEGIN PRIVATE KEY-----\\nMIIEvQIBADAN'}
+    shipped = dict.fromkeys(["secrets.py", "credentials.html", "id_rsa.pub", "data/catalog.db", "tokens.json"], "")
+    shipped |= {"ca.pem": "-----BEGIN CERTIFICATE-----", "pyproject.toml": "tool.nola.build.include = ['data/*.db']"}
+    result = nola("build", cwd=write_files(tmp_path, private | shipped))
+    assert listing(tmp_path / "dist").keys() - {".nola-build.json"} == shipped.keys()
+    assert all(name in result.err for name in [*private, "[tool.nola.build]"])
+
+
+def test_what_git_excludes_outside_a_gitignore_is_left_out(tmp_path):
+    files = {"p/.git/info/exclude": "notes.txt", "home/git/ignore": "*.bak", "p/app/a.py": ""}
+    write_files(tmp_path, files | dict.fromkeys(["p/app/notes.txt", "p/app/a.bak"], ""))
+    env = {"XDG_CONFIG_HOME": str(tmp_path / "home"), "GIT_CONFIG_GLOBAL": os.devnull}
+    assert "a.bak, notes.txt" in nola("build", tmp_path / "p/app", env=env).err
+    assert sorted(listing(tmp_path / "p/app/dist")) == [".nola-build.json", "a.py"]
 
 
 def test_only_its_own_files_are_replaced_or_deleted(tmp_path):
@@ -167,14 +191,62 @@ def test_the_hatch_hook_ships_plain_python(tmp_path):
     files = {
         "src/bikes/__init__.pyn": "from .jobs import title\n",
         "src/bikes/jobs.pyn": "title = ..`a title`  # why\n",
+        "src/bikes/prod.env": "KEY=1",
+        "src/bikes/app.db": "",
     }
     write_files(tmp_path, {**files, "pyproject.toml": f"{project}[tool.hatch.build.targets.wheel.hooks.nola]\n"})
     done = process(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=tmp_path)
     assert done.code == 0, done.err
+    assert "prod.env" in done.err and "app.db" in done.err
     (path,) = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(path) as wheel:
         assert [name for name in wheel.namelist() if "dist-info" not in name] == ["bikes/__init__.py", "bikes/jobs.py"]
         assert wheel.read("bikes/jobs.py") == b'import nola_core\n\ntitle = nola_core.ask("a title")  # why\n'
+
+
+def setuptools_build(project, step):
+    """Run a step of setuptools' backend in `project`, and give the path of what it built."""
+    pytest.importorskip("setuptools")
+    done = process(sys.executable, "-c", f"from setuptools import build_meta; build_meta.{step}('../out')", cwd=project)
+    assert done.code == 0, done.err
+    return next(project.parent.glob("out/*"))
+
+
+FLAT_PROJECT = {
+    "p/pyproject.toml": 'project = {name = "b", version = "1"}\n'
+    'tool.setuptools = {packages = ["bikes"], py-modules = ["counter"]}',
+    "p/counter.pyn": "NOTE = `bent rim`\n",
+    "p/bikes/jobs.pyn": "TITLE = `new chain`\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("step", "init"), [("build_wheel", "pyn"), ("build_editable", "py"), ("build_editable", "pyn")]
+)
+def test_setuptools_installs_pyn_modules(tmp_path, step, init):
+    write_files(tmp_path, {**FLAT_PROJECT, f"p/bikes/__init__.{init}": "from .jobs import TITLE\n"})
+    with zipfile.ZipFile(setuptools_build(tmp_path / "p", step)) as wheel:
+        wheel.extractall(tmp_path / "site")
+        assert not any(name.endswith(".pyn") for name in wheel.namelist())
+    use = "import site; site.addsitedir('site'); import bikes, counter; print(counter.NOTE, bikes.TITLE)"
+    assert process(sys.executable, "-c", use, cwd=tmp_path) == (0, "bent rim new chain\n", "")
+
+
+def test_a_setuptools_sdist_keeps_the_sources(tmp_path):
+    with tarfile.open(setuptools_build(write_files(tmp_path, FLAT_PROJECT) / "p", "build_sdist")) as sdist:
+        assert {"b-1/counter.pyn", "b-1/bikes/jobs.pyn"} <= set(sdist.getnames())
+
+
+@pytest.mark.parametrize(
+    ("system", "is_named"),
+    [
+        ({"requires": ["setuptools"], "build-backend": "setuptools.build_meta"}, True),
+        ({"requires": ["setuptools", "nola-lang @ file:///nola"]}, False),
+        ({"requires": ["hatchling"], "build-backend": "hatchling.build"}, False),
+    ],
+)
+def test_a_backend_that_would_drop_the_sources_is_named(system, is_named):
+    assert bool(missing_build_hook({"build-system": system})) is is_named
 
 
 @pytest.mark.skipif(os.environ.get("NOLA_TEST_ALL") != "1", reason="PyInstaller is slow: set NOLA_TEST_ALL=1")
