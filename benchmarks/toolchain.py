@@ -125,10 +125,10 @@ def measure(folder: Path, files: int, rounds: int) -> dict[str, tuple[float, flo
 
     cases: dict[str, tuple[Callable[[], object], list[str], float]] = {
         "Y": (list, [sys.executable, "-c", PARSE], 1),
-        "check, cold": (forget, [*NOLA, "check"], 3),
-        "check, one edit": (edit, [*NOLA, "check"], 0.8),
-        "fmt --check, cold": (forget, [*NOLA, "fmt", "--check"], 3),
-        "fmt --check, unchanged": (list, [*NOLA, "fmt", "--check"], 0.4),
+        "check, cold": (forget, [*NOLA, "check"], 2.5),
+        "check, one edit": (edit, [*NOLA, "check"], 1),
+        "fmt --check, cold": (forget, [*NOLA, "fmt", "--check"], 2.5),
+        "fmt --check, unchanged": (list, [*NOLA, "fmt", "--check"], 0.5),
         "build": (forget, [*NOLA, "build"], 1),
     }
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in cases}

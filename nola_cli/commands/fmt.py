@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +24,7 @@ def command(
 ) -> None:
     """Format .pyn files, under the project's ruff settings. No prompt ever changes."""
     paths = paths or []
+    gc.set_threshold(50_000)  # Trees are many small objects, and looking for cycles among them is slow.
     if "-" in paths:
         if len(paths) > 1:
             raise typer.BadParameter("- reads standard input, and cannot be mixed with paths")

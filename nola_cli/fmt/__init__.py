@@ -1,6 +1,6 @@
-"""The formatter. Only cli.py writes a user's file, and each name loads on first use, so a cached run stays quick.
+"""The formatter. Only cli.py writes a user's file. Each name loads on first use, so a cached run needs no LibCST.
 
-source ─ scanner ─ layout ⇄ ruff ─ settled? ─ the same tree? ─ result
+source ─ tree ─ layout ⇄ ruff ─ settled? ─ the same meaning? ─ result
 """
 
 from typing import TYPE_CHECKING

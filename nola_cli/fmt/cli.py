@@ -16,7 +16,7 @@ from nola_core.compiler.sources import MAX_SIZE, decode_source, source_encoding
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
 
-_BATCH_BYTES = 1_000_000
+_BATCH_BYTES = 400_000  # A tree takes about 100 times the memory of its source.
 
 
 def run(*given: str, check: bool = False, diff: bool = False) -> int:

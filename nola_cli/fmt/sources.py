@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+from nola_cli import tree
 from nola_cli.fmt import meaning
 from nola_cli.fmt.layout import Layout, Waiting
 from nola_cli.fmt.ruff import Style, Styles, format_all
@@ -32,7 +33,7 @@ def format_sources(sources: Mapping[Path, str], style: Style) -> dict[Path, str 
     texts = {}
     for path, source in sources.items():
         try:
-            _tree(source, path)
+            _compiled(source, path)
             texts[path] = _LINE_END.sub("\n", source.removeprefix("\ufeff"))
         except NolaError as error:
             results[path] = error
@@ -74,13 +75,22 @@ def _settled(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
 
 def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError]:
     results: dict[Path, str | NolaError] = {}
-    layouts = {path: Layout(text if text[-1:] in "\n" else text + "\n", style) for path, text in texts.items()}
+    layouts: dict[Path, Layout] = {}
+    for path, text in texts.items():
+        try:
+            layouts[path] = Layout(tree.parse(text if text[-1:] in "\n" else text + "\n", str(path)), style)
+        except NolaError as refusal:
+            results[path] = refusal
     while layouts:
         for path, layout in layouts.items():
             try:
                 results[path] = layout.result()
+                if results[path] != texts[path]:
+                    layout.tree.verify()
             except Waiting:
                 pass
+            except NolaError as refusal:
+                results[path] = refusal
             except Exception as error:
                 results[path] = _fault(path, f"{type(error).__name__}: {error}")
         layouts = {path: layout for path, layout in layouts.items() if path not in results}
@@ -94,14 +104,14 @@ def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
     return results
 
 
-def _tree(source: str, path: Path) -> ast.Module:
+def _compiled(source: str, path: Path) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         return parse(source, path)
 
 
 def _compare(before: str, after: str, path: Path) -> list[ast.expr] | None:
     try:
-        return meaning.compare(_tree(before, path), _tree(after, path))
+        return meaning.compare(_compiled(before, path), _compiled(after, path))
     except NolaError:
         return None
 
