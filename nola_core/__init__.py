@@ -14,25 +14,34 @@ if TYPE_CHECKING:
     from nola_core.config.settings import configure as configure
     from nola_core.config.settings import define_config as define_config
     from nola_core.config.settings import using as using
+    from nola_core.engine.approvals import LATER as LATER
+    from nola_core.engine.execution import call_key as call_key
+    from nola_core.engine.execution import idempotent as idempotent
     from nola_core.engine.prompt import splice as splice
     from nola_core.engine.scopes import context as context
     from nola_core.errors import BudgetExceeded as BudgetExceeded
     from nola_core.errors import ContextOverflow as ContextOverflow
     from nola_core.errors import CutOff as CutOff
     from nola_core.errors import InvalidAnswer as InvalidAnswer
+    from nola_core.errors import JournalError as JournalError
     from nola_core.errors import ModelTimeout as ModelTimeout
     from nola_core.errors import NolaError as NolaError
     from nola_core.errors import NotApproved as NotApproved
+    from nola_core.errors import Paused as Paused
     from nola_core.errors import ProviderError as ProviderError
     from nola_core.errors import Refused as Refused
     from nola_core.errors import ReplayMiss as ReplayMiss
     from nola_core.errors import Retry as Retry
+    from nola_core.errors import RunBusy as RunBusy
+    from nola_core.errors import RunChanged as RunChanged
     from nola_core.errors import ToolFailed as ToolFailed
     from nola_core.import_hook import install as install
     from nola_core.intents.asks import ask as ask
     from nola_core.intents.base import Intent as Intent
     from nola_core.intents.calls import call as call
     from nola_core.intents.calls import slot as slot
+    from nola_core.intents.conversation import Conversation as Conversation
+    from nola_core.intents.examples import Examples as Examples
     from nola_core.intents.infer import Context as Context
     from nola_core.intents.infer import infer as infer
     from nola_core.models.prices import Usage as Usage
@@ -44,7 +53,6 @@ if TYPE_CHECKING:
     from nola_core.observe.receipts import Receipt as Receipt
     from nola_core.schema.tool_lists import members as members
     from nola_core.schema.tools import Tool as Tool
-    from nola_core.values.conversation import Conversation as Conversation
     from nola_core.values.decisions import Choice as Choice
     from nola_core.values.decisions import Prob as Prob
     from nola_core.values.decisions import Scale as Scale
@@ -74,20 +82,26 @@ def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callab
     return load
 
 
+_ERRORS = """BudgetExceeded ContextOverflow CutOff InvalidAnswer JournalError ModelTimeout NolaError NotApproved Paused
+ProviderError Refused ReplayMiss Retry RunBusy RunChanged ToolFailed"""
+
 if not TYPE_CHECKING:
     __getattr__ = lazy_exports(
         globals(),
         {
             "batches.gather": "gather",
             "config.settings": "Config configure define_config using",
+            "engine.approvals": "LATER",
+            "engine.execution": "call_key idempotent",
             "engine.prompt": "splice",
             "engine.scopes": "context",
-            "errors": "BudgetExceeded ContextOverflow CutOff InvalidAnswer ModelTimeout NolaError NotApproved "
-            "ProviderError Refused ReplayMiss Retry ToolFailed",
+            "errors": _ERRORS,
             "import_hook": "install",
             "intents.asks": "ask",
             "intents.base": "Intent",
             "intents.calls": "call slot",
+            "intents.conversation": "Conversation",
+            "intents.examples": "Examples",
             "intents.infer": "Context infer",
             "models.prices": "Usage",
             "models.protocol": "Model Reply Request",
@@ -97,7 +111,6 @@ if not TYPE_CHECKING:
             "otel": "",
             "schema.tool_lists": "members",
             "schema.tools": "Tool",
-            "values.conversation": "Conversation",
             "values.decisions": "Choice Prob Scale",
             "values.media": "File Image",
             "values.messages": "ToolCall",

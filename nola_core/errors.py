@@ -4,6 +4,7 @@ NolaError             any coded error
 ├── NolaSyntaxError   1xxx and 2xxx on import; also a SyntaxError
 ├── Misuse            a wrong call into Nola, placed where the user made it
 └── FixedCodeError    one class for each code that a program may want to catch, such as ProviderError or BudgetExceeded
+Suspended             not an Exception: it unwinds a journalled run to the intent that has the journal
 Retry                 not an error of ours: what a tool raises to answer the model with a complaint
 """
 
@@ -17,9 +18,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from nola_core.diagnostic import Diagnostic
 
 if TYPE_CHECKING:
+    from nola_core.durable.log import WaitingCall
     from nola_core.observe.receipts import Receipt
 
 _OURS = ("nola_core.", "nola_providers.", "nola_router.")
+_NEVER_RETRY = "_nola_never_retry"
 _NOT_THE_USER = frozenset({"nola_cli", "asyncio", "concurrent", "threading"})
 
 
@@ -204,6 +207,36 @@ class Misuse(NolaError):
         at_caller(self)
 
 
+class Paused(FixedCodeError):
+    """A journalled run waits for a decision on each of `calls`. Run the intent again once they are made."""
+
+    CODE = "NOLA3052"
+    key: str
+    calls: list[WaitingCall]
+
+
+class RunChanged(FixedCodeError):
+    """The program no longer takes the steps that its journal holds."""
+
+    CODE = "NOLA3053"
+
+
+class RunBusy(FixedCodeError):
+    """Another thread or process is running this key."""
+
+    CODE = "NOLA3054"
+
+
+class JournalError(FixedCodeError):
+    """A journal's store is full, gone or damaged, or does not hold what was asked for."""
+
+    CODE = "NOLA3055"
+
+
+class Suspended(BaseException):
+    """Unwinds a journalled run that cannot go on, past every `except Exception`. The journalled intent says why."""
+
+
 class Retry(Exception):
     """Raise this in a tool to send its message to the model, and let the loop go on."""
 
@@ -221,6 +254,20 @@ def nola_errors(error: BaseException | None) -> Iterator[NolaError]:
     while isinstance(error, NolaError):
         yield error
         error = error.__cause__ if isinstance(error, ToolFailed) else None
+
+
+def never_retry(error: BaseException) -> None:
+    """Mark an exception of the user's as one that `with_retry` must let through."""
+    vars(error)[_NEVER_RETRY] = True
+
+
+def worth_retrying(error: BaseException) -> bool:
+    causes: list[BaseException] = [error]
+    while (cause := causes[-1].__cause__) is not None and not any(cause is seen for seen in causes):
+        causes.append(cause)
+    if not isinstance(error, Exception) or any(_NEVER_RETRY in vars(cause) for cause in causes):
+        return False
+    return all(inner.worth_retrying for inner in nola_errors(error))
 
 
 def user_place(frame: FrameType | None) -> tuple[str, int]:

@@ -11,7 +11,7 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
-from nola_core.models.prices import Usage
+from nola_core.models.prices import Price, Usage
 from nola_core.models.protocol import Provider, Reply, Request, call_in_time
 from nola_core.schema.serialize import plain
 from nola_core.values.messages import ToolCall
@@ -20,16 +20,20 @@ from nola_core.values.messages import ToolCall
 class Mock(Provider):
     name = "scripted"
 
-    def __init__(self, script: Iterable[Any] | Callable[[Request], Any], tools: bool) -> None:
+    def __init__(self, script: Iterable[Any] | Callable[[Request], Any], tools: bool, price: Price | None) -> None:
         if isinstance(script, str | dict | Reply) or not (callable(script) or isinstance(script, Iterable)):
             raise TypeError("mock_provider takes a list with one item for each request, or a function of the request")
         self.supports = frozenset({"media", "decisions", *(["tools"] if tools else [])})
+        self._price = price
         self.requests: list[Request] = []
         self._script = script if callable(script) else list(script)
         self._next = itertools.count().__next__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mock, (self._script, "tools" in self.supports)
+        return Mock, (self._script, "tools" in self.supports, self._price)
+
+    def pricings(self) -> list[Price | None]:
+        return [self._price]
 
     async def respond(self, request: Request, io: IO) -> Reply:
         self.requests.append(request)
@@ -56,18 +60,21 @@ class Mock(Provider):
             # Four characters to a token, so that budgets and receipts have something to count.
             written = len(reply.text) + sum([len(call.arguments) for call in reply.tool_calls])
             reply.usage = Usage(sum([len(message.text) for message in request.transcript]) // 4 + 1, written // 4 + 1)
+        reply.pricing = reply.pricing or self._price
         if request.on_text is not None:
             for piece in re.finditer(r"(?s)\S{1,12}\s?|.", reply.text):
                 await request.on_text(piece[0])
         return reply
 
 
-def mock_provider(script: Iterable[Any] | Callable[[Request], Any], tools: bool = True) -> Mock:
+def mock_provider(
+    script: Iterable[Any] | Callable[[Request], Any], tools: bool = True, price: Price | None = None
+) -> Mock:
     """A model that gives a list's items in turn, or what a function makes of each request. It keeps `.requests`.
 
     An item is the answer, or `tool_calls(...)`, `raw_text(...)`, a `Reply`, or an exception to raise.
     """
-    return Mock(script, tools)
+    return Mock(script, tools, price)
 
 
 def tool_calls(*calls: tuple[str, Any]) -> Reply:

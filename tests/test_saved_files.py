@@ -52,12 +52,12 @@ ROUTING = """\
 from nola_core import define_config
 from nola_providers import mock_provider, tool_calls
 
-config = define_config(mock_provider(lambda request: tool_calls(("get_order", {"id": request.tools[0].description}))))
+config = define_config(mock_provider(lambda request: tool_calls(("get_order", {"text": request.tools[0].description}))))
 """
 ABOUT = "Find an order of the café."
-SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
+SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
 TOOLS = [{"name": "get_order", "description": ABOUT, "parameters": SCHEMA}]
-SHOP = f'def get_order(id: str) -> str:\n    """{ABOUT}"""\n    return id\n'
+SHOP = f'def get_order(text: str) -> str:\n    """{ABOUT}"""\n    return text\n'
 FILES = {
     "main.pyn": MAIN,
     "nola.config.py": CONFIG,
@@ -183,7 +183,7 @@ def test_a_ledger_can_be_added_to_and_pruned(project, form):
 )
 def test_a_tools_file_gives_the_same_call(project, name, form):
     save(project / "route" / name, form)
-    assert json.loads(route(project, name).out)["calls"][0]["args"] == {"id": ABOUT}
+    assert json.loads(route(project, name).out)["calls"][0]["args"] == {"text": ABOUT}
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_a_tools_file_may_have_types_in_capitals(project):
     write_files(
         project, {"route/tools.json": json.dumps(TOOLS).replace("object", "OBJECT").replace("string", "STRING")}
     )
-    assert json.loads(route(project, "tools.json").out)["calls"][0]["args"] == {"id": ABOUT}
+    assert json.loads(route(project, "tools.json").out)["calls"][0]["args"] == {"text": ABOUT}
 
 
 def test_a_miss_says_when_the_difference_cannot_be_seen(project):
@@ -256,5 +256,5 @@ def test_a_locale_that_is_not_utf8(project):
     )
     assert r"Gr\xfc\xdf dich" in command("ledger", "show").out
     routed = command("route", "order", "--tools", "tools.json", "--json", cwd=project / "route")
-    assert json.loads(routed.out)["calls"][0]["args"] == {"id": ABOUT}
+    assert json.loads(routed.out)["calls"][0]["args"] == {"text": ABOUT}
     assert "would reformat main.pyn" in command("fmt", "--check").out

@@ -9,10 +9,13 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import hashlib
 import math
 import os
+import pickle
 import sys
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
@@ -27,8 +30,9 @@ from nola_core.engine.budgets import Budget, lend
 from nola_core.engine.run_context import RunContext
 from nola_core.engine.scopes import module_scope
 from nola_core.errors import NolaError
-from nola_core.intents.base import Intent, require
+from nola_core.intents.base import Intent
 from nola_core.observe.events import Event, next_id, notify
+from nola_core.options import require
 
 # A chunk is some rounds of its lane's share of `limit`. Long ones spread the cost of sending them and of their last,
 # slow ask. But none can be called back, so they also bound what goes on after a failure or Ctrl-C.
@@ -49,6 +53,7 @@ async def run_on(
         isinstance(executor, Executor), "executor", "a concurrent.futures.Executor; for Dask, client.get_executor()"
     )
     require(context.history is None, "executor", "no conversation, as workers cannot add to one")
+    require(context.place is None, "executor", "no journal, as workers cannot write to one; journal each item")
     layer = variables.run(settings.current_layer)
     observers = layer.config().observers
     # A budget can be kept exactly only by one worker at a time.
@@ -63,6 +68,7 @@ async def run_on(
         return_exceptions=return_exceptions,
         wants_receipts=bool(layer.collectors or observers),
     )
+    seen: Counter[bytes] = Counter()
     rounds = 1  # At first, so that a short job reaches every worker.
     sent: dict[Future[Returned], tuple[int, float]] = {}
     with io.group() as group:
@@ -74,7 +80,7 @@ async def run_on(
                         if not isinstance(item, Intent):
                             yield Done(index, item)
                             continue
-                        chunk.append((index, item))
+                        chunk.append((index, item._with(intent_state={"repeat": _repeat(item, index, seen)})))
                         if len(chunk) == job.limit * rounds:
                             break
                     if not chunk:
@@ -103,6 +109,16 @@ async def run_on(
                 future.cancel()
 
 
+def _repeat(item: Intent[Any], index: int, seen: Counter[bytes]) -> int:
+    """How many equal items came before. Workers share no count, and `cached` must keep equal asks apart."""
+    try:
+        key = hashlib.sha256(pickle.dumps(item)).digest()[:12]
+    except Exception:  # Dask and threads take more than pickle does.
+        return index
+    seen[key] += 1
+    return seen[key] - 1
+
+
 def _slots(executor: Any) -> int | None:
     """How many chunks it can run at once. `Executor` has no public way to tell."""
     if hasattr(client := getattr(executor, "_client", None), "scheduler_info"):  # Dask
@@ -128,7 +144,7 @@ def _settle(budgets: tuple[Budget, ...], group: Group, future: Future[Returned])
     """This runs also when the gather has stopped waiting, since other asks may be waiting for its budgets."""
     lost = future.cancelled() or future.exception() is not None
     for number, budget in enumerate(budgets):
-        budget.take_back(*(() if lost else future.result().spent[number]))
+        budget.take_back(None if lost else future.result().spent[number])
     group.post(Done(future, time.monotonic()))
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sized
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from nola_core.batches.running import run_all, stops_all
 from nola_core.concurrency.io import IO
-from nola_core.config.settings import is_count
+from nola_core.config.settings import interceptors
 from nola_core.engine import run_context
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import Misuse, hide_our_frames
-from nola_core.intents.base import Intent, require
+from nola_core.errors import Misuse, Suspended, hide_our_frames
+from nola_core.intents.base import Intent
 from nola_core.intents.streaming import Stream
+from nola_core.options import is_count, require
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -28,6 +28,7 @@ class Gather(Intent[list[T]]):
     def __init__(
         self, items: Iterable[Any], limit: int, return_exceptions: bool, progress: bool, executor: Executor | None
     ) -> None:
+        super().__init__()
         self._items, self._limit, self._executor = items, limit, executor
         self._return_exceptions, self._progress = return_exceptions, progress
         self._reads: list[None] = []  # Shared with every copy of this intent.
@@ -62,30 +63,45 @@ class Gather(Intent[list[T]]):
     def stream(self) -> Stream[tuple[int, T], list[T]]:  # type: ignore[override]
         """Get `(index, result)` for each item as it ends. Nothing is kept, so there is no `.result`."""
         require("retries" not in self._options, "with_retry", "effect on a streamed gather only on the intents inside")
-        context = run_context.current.get().under(self._options).grouped()
-        if "conversation" in self._options:
-            context = context._replace(history=self._options["conversation"].messages)
-        return Stream(functools.partial(self._results, context, contextvars.copy_context()))
+        outer, variables = run_context.in_force().pinned(), contextvars.copy_context()
+
+        async def results(io: IO) -> AsyncGenerator[tuple[int, Any], None]:
+            context = variables.run(self._context_under, outer, io).grouped()
+            journalled = context.place is not None or "journal" in self._options
+            async with (
+                self._journalling(context, io) if journalled else contextlib.nullcontext(context) as inside,
+                contextlib.aclosing(self._results(inside, variables, io)) as pairs,
+            ):
+                async for pair in pairs:
+                    yield pair
+
+        return Stream(results)
 
     async def _results(
         self, context: RunContext, variables: contextvars.Context, io: IO
     ) -> AsyncGenerator[tuple[int, Any], None]:
         items, context = enumerate(self._take_items()), context._replace(listener=None)
-        if self._executor is None:
+        if self._executor is None or interceptors:  # A dry run or a test's ledger would not reach the workers.
             outcomes = run_all(items, self._limit, context, variables, io)
         else:
             from nola_core.batches.executor import run_on
 
             outcomes = run_on(self._executor, items, self._limit, self._return_exceptions, context, variables, io)
+        suspended = None
         with self._progress_bar(context) as advance:
             async with contextlib.aclosing(outcomes):
                 async for done in outcomes:
+                    if isinstance(done.error, Suspended):  # The other items go on, until they end or wait too.
+                        suspended = done.error
+                        continue
                     if stops_all(done.error, self._return_exceptions):
                         done.result()
                     advance(done.error is not None)
                     if done.error is not None:
                         hide_our_frames(done.error)
                     yield done.key, done.value if done.error is None else done.error
+        if suspended is not None:
+            raise suspended
 
     def _progress_bar(self, context: RunContext) -> contextlib.AbstractContextManager[Callable[[bool], None]]:
         total = len(self._items) if isinstance(self._items, Sized) else None

@@ -19,16 +19,16 @@ async def run_all(
 ) -> AsyncGenerator[Done, None]:
     """Yield how each numbered item ended, as it does."""
 
-    async def run(intent: Intent[Any], io: IO) -> Any:
-        return await intent._within(context, io)
+    async def run(intent: Intent[Any], index: int, io: IO) -> Any:
+        return await intent._within(context._replace(place=context.place.item(index)) if context.place else context, io)
 
     running = 0
-    with io.group() as group:
+    async with io.group() as group:
         for index, item in items:
             if not isinstance(item, Intent):
                 yield Done(index, item)
                 continue
-            variables.run(group.start, index, functools.partial(run, item))
+            variables.run(group.start, index, functools.partial(run, item, index))
             running += 1
             if running == limit:
                 yield await group.next()

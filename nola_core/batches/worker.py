@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import copy
 import functools
+import operator
 import os
 import threading
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from nola_core.concurrency.io import BLOCKING, drive
 from nola_core.concurrency.jobs import Done
 from nola_core.concurrency.threads import after_fork
 from nola_core.config import discovery, settings
+from nola_core.engine import run_context
+from nola_core.engine.budgets import Spending
 from nola_core.engine.run_context import RunContext
 
 _JOBS_KEPT = 8
@@ -55,8 +58,8 @@ class Chunk:
 @dataclass
 class Returned:
     parcel: Parcel
-    spent: list[tuple[int, int]]
-    """Tokens and requests, for each budget."""
+    spent: list[Spending]
+    """For each budget."""
 
 
 def run_chunk(chunk: Chunk) -> Returned:
@@ -71,17 +74,19 @@ def run_chunk(chunk: Chunk) -> Returned:
 
     async def run() -> None:
         context = job.context._replace(budgets=budgets, blocks_loop=False)
-        ends = run_all(chunk.items, job.limit, context, contextvars.copy_context(), BLOCKING)
+        variables = contextvars.copy_context()
+        variables.run(run_context.current.set, context)  # A run is in force, so no intent adds guards of its own.
+        ends = run_all(chunk.items, job.limit, context, variables, BLOCKING)
         async with contextlib.aclosing(ends):
             async for done in ends:
                 outcomes.append(done)
                 if stops_all(done.error, job.return_exceptions):
                     return
 
-    before = [(budget.tokens, budget.requests) for budget in budgets]
+    before = [budget.spent for budget in budgets]
     with settings.inside(layer) as collected:
         drive(run())
-    spent = [(b.tokens - tokens, b.requests - requests) for b, (tokens, requests) in zip(budgets, before, strict=True)]
+    spent = [Spending(*map(operator.sub, budget.spent, was)) for budget, was in zip(budgets, before, strict=True)]
     receipts = collected[:] if job.wants_receipts else []
     return Returned(pack(outcomes, receipts) if job.away else (outcomes, receipts), spent)
 
@@ -123,7 +128,7 @@ def _layer_from(path: Path) -> settings.ConfigLayer:
 class _FileLayer(settings.ConfigLayer):
     def __init__(self, loaded: settings.Config) -> None:
         super().__init__({})
-        self._loaded = loaded
+        self._loaded = loaded.replace(observers=())  # They stay with the caller.
 
     def config(self) -> settings.Config:
         return self._loaded

@@ -5,15 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
+import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from nola_core.concurrency import io
 from nola_core.concurrency.bridge import waiting_loop
 from nola_core.concurrency.io import IO, Group, GroupTimeout, Job, Resolvable
 from nola_core.concurrency.jobs import Done
-from nola_core.concurrency.threads import HAS_THREADS
+from nola_core.concurrency.threads import HAS_THREADS, loop_is_running
+from nola_core.errors import Misuse
 
 
 class Awaited:
@@ -28,11 +32,11 @@ class Awaited:
         else:
             loop = asyncio.get_running_loop()
 
-            async def job(io: IO) -> Any:
+            async def job(_: IO) -> Any:
                 waiting_loop.set(loop)
                 return function(*args, **kwargs)
 
-            with _Tasks() as group:
+            async with _Tasks() as group:
                 group.start_thread(None, job)
                 result = (await group.next()).result()
         while isinstance(result, Awaitable):
@@ -46,6 +50,16 @@ class Awaited:
 
 
 AWAITED: IO = Awaited()
+
+
+def awaited_io() -> IO:
+    if not loop_is_running():
+        raise Misuse(
+            "NOLA3035",
+            "an intent can be awaited only under asyncio, and no asyncio loop is running",
+            hint="under trio, write: await trio.to_thread.run_sync(intent.run)",
+        )
+    return AWAITED
 
 
 class _Tasks(Group):
@@ -91,3 +105,25 @@ class _Tasks(Group):
         super().__exit__()
         for task in self._tasks if self.cancelled else ():
             task.cancel()
+
+    async def _wait_for_effects(self) -> None:
+        """The loop goes on meanwhile. A second cancellation ends the wait."""
+        if asyncio._get_running_loop() is not self._loop:  # The garbage collector is closing a coroutine.
+            return
+        # anyio, and so Starlette, repeats a cancellation on each turn of the loop, which would pass for a second one.
+        anyio = sys.modules.get("anyio")
+        try:
+            with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+                for pause in io.pauses(io.GRACE_SECONDS):
+                    if not (self.effects or self._tasks) or _interrupted():
+                        return
+                    await asyncio.sleep(pause)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+
+
+def _interrupted() -> bool:
+    """Whether Ctrl-C was pressed. `asyncio.run` turns that into a cancellation, and only its handler knows."""
+    runner = getattr(getattr(signal.getsignal(signal.SIGINT), "func", None), "__self__", None)
+    return bool(getattr(runner, "_interrupt_count", 0))

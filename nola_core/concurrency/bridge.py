@@ -8,6 +8,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Coroutine
+from queue import Queue
 from typing import Any
 
 from nola_core.concurrency.jobs import Done, check_cancelled
@@ -79,13 +80,24 @@ def _background_loop(depth: int) -> asyncio.AbstractEventLoop:
     key = os.getpid(), depth
     if key not in _loops:
         loop = asyncio.new_event_loop()
+        started: Queue[bool] = Queue()
 
         def serve() -> None:
             _own.depth = depth + 1
-            loop.run_forever()
-
-        if _loops.setdefault(key, loop) is loop:
-            threading.Thread(target=serve, name="nola-loop", daemon=True).start()
-        else:
+            loop.call_soon(started.put, True)
+            try:
+                loop.run_forever()
+            except RuntimeError:  # Under gevent a thread is a greenlet, and shares its real thread's one loop.
+                started.put(False)
             loop.close()
+
+        threading.Thread(target=serve, name="nola-loop", daemon=True).start()
+        if not started.get():
+            raise NolaError(
+                "NOLA3035",
+                "a blocking ask cannot wait for async code here: under gevent, another event loop is already running",
+                hint="make the tool or model a plain function, or await the ask on that loop",
+            )
+        if _loops.setdefault(key, loop) is not loop:
+            loop.call_soon_threadsafe(loop.stop)
     return _loops[key]

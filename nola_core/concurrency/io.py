@@ -9,15 +9,28 @@ from __future__ import annotations
 
 import contextvars
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self, TypeVar
 
 from nola_core.concurrency import threads
-from nola_core.concurrency.jobs import Cancellable, Done, check_cancelled
+from nola_core.concurrency.jobs import Cancellable, Cancelled, Done, check_cancelled
 
 T = TypeVar("T")
 Job = Callable[["IO"], Coroutine[Any, Any, Any]]
+
+GRACE_SECONDS = 30.0
+"""How long a cancellation waits for a function that is already running."""
+closing_at_once = contextvars.ContextVar("nola_closing_at_once", default=False)
+"""Set where nothing may wait: after Ctrl-C, and while sync code closes an awaited stream."""
+
+
+def pauses(seconds: float) -> Iterator[float]:
+    """How long to sleep between looks at something that others will change, until this much time has passed."""
+    pause, end = 0.0005, time.monotonic() + seconds
+    while time.monotonic() < end:
+        yield pause
+        pause = min(pause * 2, 0.05)
 
 
 class Resolvable:
@@ -30,9 +43,10 @@ class Resolvable:
 
 
 class Group(Cancellable):
-    """Jobs that run at once, each in a copy of the starter's context. Leaving the `with` cancels those still running.
+    """Jobs that run at once, each in a copy of the starter's context. Leaving the block cancels those still running.
 
-    A task is cancelled outright. A thread cannot be, so it stops at its next `check_cancelled`.
+    A task is cancelled outright. A thread cannot be, so it stops at its next `check_cancelled`. `async with` then waits
+    for each `Effect` that is under way; a plain `with` does not.
     """
 
     def __init__(self) -> None:
@@ -60,6 +74,26 @@ class Group(Cancellable):
 
     def __exit__(self, *_: object) -> None:
         self.cancelled = bool(self._running)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self.__exit__()
+        if not self.cancelled or closing_at_once.get():
+            return
+        try:
+            if not isinstance(error, KeyboardInterrupt):
+                await self._wait_for_effects()
+        finally:
+            for cleanup in reversed(list(self.cleanups)):
+                cleanup.run(Cancelled())
+
+    async def _wait_for_effects(self) -> None:
+        for pause in pauses(GRACE_SECONDS):
+            if not self.effects:
+                return
+            time.sleep(pause)
 
     async def _run(self, key: Any, job: Job, io: IO) -> None:
         self.enter_job()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+from collections.abc import Callable
 from typing import Any
 
 
@@ -26,6 +27,9 @@ class Cancellable:
     def __init__(self) -> None:
         self.outer = _current.get()
         self.cancelled = False
+        self.effects: set[Effect] = set()
+        self.cleanups: dict[Cleanup, None] = {}
+        """In the order in which they began."""
 
     def enter_job(self) -> None:
         """Call this in each thread or task that does a part of the work."""
@@ -45,3 +49,62 @@ def check_cancelled() -> None:
         if work.cancelled:
             raise Cancelled
         work = work.outer
+
+
+def _enclosing() -> list[Cancellable]:
+    found, work = [], _current.get()
+    while work is not None:
+        found.append(work)
+        work = work.outer
+    return found
+
+
+class Effect:
+    """A block that may change the outside world, such as a tool's function. Whoever cancels it waits for its end."""
+
+    __slots__ = ("_listed_in",)
+
+    def __init__(self, *also: set[Effect]) -> None:
+        self._listed_in = [*also, *(work.effects for work in _enclosing())]
+
+    def __enter__(self) -> None:
+        for effects in self._listed_in:
+            effects.add(self)
+
+    def __exit__(self, *_: object) -> None:
+        for effects in self._listed_in:
+            effects.discard(self)
+
+
+class Cleanup:
+    """A block whose failure must be recorded once, as in a receipt.
+
+    A cancelled thread may be stuck in a request for minutes. Whoever cancels it then records the failure in its place.
+    """
+
+    __slots__ = ("_on_failure", "_owners")
+
+    def __init__(self, on_failure: Callable[[BaseException], None]) -> None:
+        self._on_failure = [on_failure]
+
+    def __enter__(self) -> None:
+        self._owners = _enclosing()
+        for owner in self._owners:
+            owner.cleanups[self] = None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        in_time = self.run(error)
+        for owner in self._owners:
+            del owner.cleanups[self]
+        if not in_time and error is None:
+            raise Cancelled
+
+    def run(self, error: BaseException | None) -> bool:
+        """False if someone else came first."""
+        try:
+            on_failure = self._on_failure.pop()  # Atomic, so only one thread gets it.
+        except IndexError:
+            return False
+        if error is not None:
+            on_failure(error)
+        return True

@@ -9,7 +9,7 @@ import sys
 import types
 from pathlib import Path
 
-from nola_core.errors import Misuse, NolaError, hide_our_frames, traceback_of
+from nola_core.errors import Misuse, NolaError, hide_our_frames, traceback_of, user_place
 
 CONFIG_FILE = "nola.config.py"
 _FROM_DOTENV = "NOLA_DOTENV"  # Names what `.env` set, so that child processes know it too.
@@ -35,11 +35,22 @@ def find_config(*folders: str | os.PathLike[str]) -> Path | None:
     return None
 
 
+def find_config_near(source: str) -> Path | None:
+    """The config in or above a source file's folder, unless a command or pytest has said where to look."""
+    return None if _folders or not os.path.isfile(source) else find_config(os.path.dirname(os.path.realpath(source)))
+
+
 def _default_folders() -> list[Path]:
     script = getattr(sys.modules.get("__main__"), "__file__", None)
     if not script or script == "<stdin>" or ("PYTEST_CURRENT_TEST" in os.environ and "pytest" in sys.modules):
         return [Path.cwd()]
-    return [Path(os.path.realpath(script)).parent]
+    folders = [Path(os.path.realpath(script)).parent]
+    # A server such as uvicorn is installed in the environment, which may lie inside some other project.
+    if folders[0].is_relative_to(os.path.realpath(sys.prefix)) and os.path.isfile(
+        asking := user_place(sys._getframe())[0]
+    ):
+        folders.insert(0, Path(os.path.realpath(asking)).parent)
+    return folders
 
 
 def _is_trusted(path: Path) -> bool:

@@ -8,15 +8,18 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from nola_core import runs
 from nola_core.concurrency import threads
-from nola_core.config import discovery
+from nola_core.config import blocks, discovery
 from nola_core.errors import Misuse, NolaError
 from nola_core.models.protocol import DEFAULT_TIMEOUT, Model
+from nola_core.options import is_count as is_count
+from nola_core.options import is_duration
 
 if TYPE_CHECKING:
     from nola_core.observe.events import Event
@@ -40,6 +43,14 @@ class Keys(_ConfigOptions, total=False):
 interceptors: list[Callable[[Model, str], Model]] = []
 """Each gets the model that an ask picked, and its name, and returns the model to use. They apply to the whole process
 and beat `force_model`, which is how a dry run and the ledger fixture make sure that nothing is sent."""
+
+
+def _refuse_to_send(model: Model, name: str) -> Model:
+    raise NolaError("NOLA3036", "a dry run ends at its first ask", hint="run without --dry-run to send it")
+
+
+if os.environ.get("NOLA_DRY_RUN"):  # Inherited from `nola run --dry-run`, which swaps this for one that prints.
+    interceptors.append(_refuse_to_send)
 
 
 class Config:
@@ -117,14 +128,6 @@ def is_model(value: object) -> bool:
     return not isinstance(value, type) and all(hasattr(value, part) for part in ("name", "supports", "complete"))
 
 
-def is_count(value: object, least: int) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool) and value >= least
-
-
-def is_duration(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and value > 0
-
-
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "model": (
         lambda models: "default" in models and all(map(is_model, models.values())),
@@ -162,7 +165,7 @@ def _no_config() -> NolaError:
     with contextlib.suppress(OSError):  # The working directory may be gone.
         if near := discovery.find_config(os.curdir):
             hint = f"a config is code, so one in the working directory loads only if you name it: NOLA_CONFIG={near}"
-    message = f"no model is set: there is no {discovery.CONFIG_FILE} in or above the entry script's folder"
+    message = f"no model is set: there is no {discovery.CONFIG_FILE} in or above this module or the entry script"
     return NolaError("NOLA3003", message, hint=hint)
 
 
@@ -180,7 +183,10 @@ class ConfigLayer:
         base = self.parent.config() if self.parent else _file_config()
         built = self._built
         if built is None or built[0] is not base or built[1] is not self.keys:
-            built = self._built = base, self.keys, base.replace(**self.keys)
+            config = base.replace(**self.keys)
+            if self.parent:  # A block adds its observers to those that are in force.
+                config.observers = (*base.observers, *(new for new in config.observers if new not in base.observers))
+            built = self._built = base, self.keys, config
         return built[2]
 
     def all_keys(self) -> list[dict[str, Any]]:
@@ -192,6 +198,8 @@ _shared = [ConfigLayer({})]
 _local: contextvars.ContextVar[ConfigLayer | None] = contextvars.ContextVar("nola_layer", default=None)
 _file: list[Config] = []
 _file_lock = threading.RLock()
+_NO_FILE = Config()
+_searched_from: set[str] = set()
 
 
 def _file_config() -> Config:
@@ -199,8 +207,18 @@ def _file_config() -> Config:
         with _file_lock:
             if not _file:
                 path = discovery.find_config()
-                _file.append(load_config(path) if path else Config())
+                _file.append(load_config(path) if path else _NO_FILE)
     return _file[0]
+
+
+def also_search_from(source: str) -> None:
+    """Under a server such as uvicorn the entry script is not the user's, so look from the module that asks too."""
+    if source in _searched_from:
+        return
+    with _file_lock:
+        if _file_config() is _NO_FILE and (path := discovery.find_config_near(source)):
+            _file[0] = load_config(path)
+        _searched_from.add(source)
 
 
 def _renew_lock() -> None:
@@ -209,7 +227,6 @@ def _renew_lock() -> None:
 
 
 threads.after_fork(_renew_lock)
-runs.run_id()  # Children that start before the first ask belong to this run too.
 
 
 def current_layer() -> ConfigLayer:
@@ -231,6 +248,7 @@ def active() -> Config:
 def forget_file() -> None:
     """Look for the config file again at the next ask, as when one process runs the tests of several projects."""
     _file.clear()
+    _searched_from.clear()
 
 
 def reset() -> None:
@@ -243,25 +261,55 @@ def configure(**keys: Unpack[Keys]) -> None:
     """Set config keys for the rest of the process, and start a new run."""
     root = _shared[0]
     root.keys, root.session = {**root.keys, **_checked(keys)}, {}
-    runs.new_run()
+    runs.restart()
 
 
-@contextlib.contextmanager
-def using(*, all_threads: bool = False, **keys: Unpack[Keys]) -> Iterator[list[Receipt]]:
+def using(*, all_threads: bool = False, **keys: Unpack[Keys]) -> SettingsBlock:
     """Set config keys for a block, and collect the receipt of each ask in it as that ask ends."""
-    with inside(ConfigLayer(_checked(keys), current_layer()), all_threads) as receipts:
-        yield receipts
+    return SettingsBlock(_checked(keys), all_threads)
+
+
+class SettingsBlock(contextlib.ContextDecorator):
+    """A block's settings live in a context variable, so it refuses to start where they would not hold."""
+
+    def __init__(self, keys: dict[str, Any], all_threads: bool) -> None:
+        self._keys, self._all_threads = keys, all_threads
+
+    def _recreate_cm(self) -> SettingsBlock:  # As a decorator, it needs a new block for each call.
+        return SettingsBlock(self._keys, self._all_threads)
+
+    def __enter__(self) -> list[Receipt]:
+        self._may_move = self._all_threads or blocks.check_entry(sys._getframe(1))
+        self._layer = ConfigLayer(self._keys, current_layer())
+        self._token = _local.set(self._layer)
+        if self._all_threads:
+            _shared.append(self._layer)
+        return self._layer.collectors[0]
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._all_threads:
+            _shared.remove(self._layer)
+        innermost = _local.get()
+        try:
+            _local.reset(self._token)
+        except ValueError:  # The context that entered the block is out of reach, so empty the layer that it holds.
+            self._layer.keys = {}
+            if kind is None and not self._may_move:
+                raise blocks.does_not_hold("was entered in one thread or task, and left in another") from None
+        else:
+            if innermost is not self._layer:  # A block that was entered later is still open.
+                self._layer.keys = {}
+                _local.set(innermost)
 
 
 @contextlib.contextmanager
-def inside(layer: ConfigLayer, all_threads: bool = False) -> Iterator[list[Receipt]]:
-    outer = _local.get()
-    _local.set(layer)
-    if all_threads:
-        _shared.append(layer)
+def inside(layer: ConfigLayer) -> Iterator[list[Receipt]]:
+    token = _local.set(layer)
     try:
         yield layer.collectors[0]
     finally:
-        _local.set(outer)  # Not a token: frameworks enter and leave a fixture or dependency in different contexts.
-        if all_threads:
-            _shared.remove(layer)
+        _local.reset(token)
+
+
+def secrets_to_send() -> frozenset[str]:
+    return current_layer().config().send_secrets

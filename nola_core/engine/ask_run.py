@@ -18,7 +18,7 @@ class AskRun:
     def __init__(self, site: str, title: str, context: RunContext, io: IO) -> None:
         self.id = next_id()
         self.title, self.context, self.io = title, context, io
-        self.receipt = Receipt(site)
+        self.receipt = Receipt(site, tags=dict(context.tags))
         self.layer = current_layer()
         self.config = self.layer.config()
         self.observers = observers_of(self.config)
@@ -28,7 +28,9 @@ class AskRun:
         self, kind: Kind, value: Any = None, name: str | None = None, error: BaseException | None = None
     ) -> Event:
         """Tell the observers."""
-        event = Event(kind, self.id, self.context.parent, name or self.title, value, self.receipt, error)
+        event = Event(
+            kind, self.id, self.context.parent, name or self.title, value, self.receipt, error, self.context.tags
+        )
         notify(self.observers, event)
         return event
 

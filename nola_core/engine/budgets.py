@@ -4,30 +4,44 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from nola_core.concurrency.io import IO
-from nola_core.engine import run_context
+from nola_core import jsontext
+from nola_core.concurrency.io import IO, pauses
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import BudgetExceeded
-from nola_core.models.prices import Usage
+from nola_core.errors import BudgetExceeded, Misuse
+from nola_core.models.prices import Pricing, Usage
+from nola_core.models.protocol import Model, Reply, Request, pricings
+from nola_core.values.messages import AssistantMessage, estimate_tokens
+
+_ESTIMATE_ERROR = 2
+"""An estimate may be this many times too high, so a prompt is refused only if it is that far past a cap."""
+
+
+class Spending(NamedTuple):
+    """An amount spent, or the caps on it. The names are those of `with_budget`."""
+
+    tokens: Any = 0
+    requests: Any = 0
+    cost: Any = 0
 
 
 class Budget:
     """What one run of an intent may spend.
 
-    A request's cost is known only afterwards. So each one in flight is counted as the dearest so far, and a request
-    waits while those could use up the tokens. Many asks at once then overshoot by about one request, as one ask can.
+    A request's tokens and cost are known only afterwards. So each request in flight is counted as the largest so far,
+    and a new one waits while those could use up the rest. Many asks at once then overshoot by about one request, just
+    as a single ask can.
 
-    No request may wait for one that it holds up itself. So one that blocks an event loop never `waits`, and one that
-    stands still for a stream's reader is not `awaited`.
+    Two exceptions prevent a deadlock. A request that blocks an event loop never waits, as those in flight may need
+    that loop. And no one waits for a stream that is read by a plain `for`, as its reader may be the one who waits.
     """
 
-    def __init__(self, tokens: int | None, requests: int | None) -> None:
-        self.max_tokens, self.max_requests = tokens, requests
-        self.tokens = self.requests = 0
+    def __init__(self, caps: Spending) -> None:
+        self.caps, self.spent = caps, Spending()
         self._in_flight = 0
-        self._dearest: int | None = None
+        self._largest: Spending | None = None
         self._lent = False
         self._lock = threading.Lock()
 
@@ -37,79 +51,132 @@ class Budget:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def reserve(self, waits: bool, awaited: bool) -> bool:
-        """Count a request as in flight, or say that it must wait."""
+    def reserve(self, prompt: Spending, may_wait: bool, waited_for: bool) -> bool:
+        """Count a request as in flight, or return False if it must wait."""
         with self._lock:
-            for unit, spent, cap in (
-                ("tokens", self.tokens, self.max_tokens),
-                ("requests", self.requests, self.max_requests),
-            ):
+            for unit, cap, spent, needed in zip(Spending._fields, self.caps, self.spent, prompt, strict=True):
+                hint = f"raise it with .with_budget({unit}=...), or ask for less"
                 if cap is not None and spent >= cap:
-                    raise BudgetExceeded(
-                        f"the budget is spent: {spent} of {cap} {unit}",
-                        hint=f"raise it with .with_budget({unit}=...), or ask for less",
-                    )
-            if self._lent:
+                    raise BudgetExceeded(f"the budget is spent: {_amount(spent)} of {_amount(cap, unit)}", hint=hint)
+                if cap is not None and needed > cap * _ESTIMATE_ERROR:
+                    size = f"about {_amount(needed, unit)}, and the whole budget is {_amount(cap)}"
+                    raise BudgetExceeded(f"the prompt alone needs {size}", hint=hint)
+            if self._lent or (may_wait and self._in_flight and self._could_be_used_up()):
                 return False
-            if waits and self.max_tokens is not None and self._in_flight:
-                expected = self.max_tokens if self._dearest is None else self._in_flight * self._dearest
-                if self.tokens + expected >= self.max_tokens:
-                    return False
-            self.requests += 1
-            self._in_flight += awaited
+            if self._largest is not None:
+                self._largest = Spending(*map(max, self._largest, prompt))
+            self._add(Spending(requests=1))
+            self._in_flight += waited_for
             return True
 
-    def release(self, usage: Usage | None, awaited: bool, sent: bool = True) -> None:
-        with self._lock:
-            self._in_flight -= awaited
-            self.requests -= not sent
-            if usage is not None:
-                cost = usage.input_tokens + usage.output_tokens
-                self.tokens += cost
-                self._dearest = max(cost, self._dearest or 0)
+    def _could_be_used_up(self) -> bool:
+        return any(
+            cap is not None and (self._largest is None or spent + self._in_flight * largest >= cap)
+            for unit, cap, spent, largest in zip(
+                Spending._fields, self.caps, self.spent, self._largest or Spending(), strict=True
+            )
+            if unit != "requests"
+        )
 
-    def lend(self, waits: bool) -> bool:
-        """Leave all that remains to a copy in a worker, until `take_back`, or say that the worker must wait."""
+    def release(self, waited_for: bool, sent: bool = True) -> None:
         with self._lock:
-            if self._lent or (waits and self._in_flight):
+            self._in_flight -= waited_for
+            self._add(Spending(requests=0 if sent else -1))
+
+    def charge(self, amount: Spending) -> None:
+        with self._lock:
+            self._add(amount)
+            self._largest = Spending(*map(max, self._largest or amount, amount))
+
+    def lend(self, may_wait: bool) -> bool:
+        """Leave all that remains to a copy in a worker, until `take_back`. False if the worker must wait."""
+        with self._lock:
+            if self._lent or (may_wait and self._in_flight):
                 return False
             self._lent = True
             return True
 
-    def take_back(self, tokens: int = 0, requests: int = 0) -> None:
+    def take_back(self, spent: Spending | None = None) -> None:
         with self._lock:
-            self.tokens += tokens
-            self.requests += requests
+            self._add(spent or Spending())
             self._lent = False
 
+    def _add(self, amount: Spending) -> None:
+        self.spent = Spending(*(before + more for before, more in zip(self.spent, amount, strict=True)))
 
-async def admit(context: RunContext, io: IO) -> Callable[[Usage | None], None]:
-    """Wait until every budget allows one more request. Call what this returns with its cost, once it has ended."""
-    waits, awaited = not context.blocks_loop, context.listener is None or not io.blocking
+
+async def admit(context: RunContext, io: IO, model: Model, request: Request) -> Callable[[], None]:
+    """Wait until every budget allows this request. Call what this returns once the request has ended."""
+    budgets, prompt = context.budgets, Spending()
+    if any(budget.caps.tokens is not None or budget.caps.cost is not None for budget in budgets):
+        usage = Usage(_input_tokens(request))
+        prices = pricings(model) if _caps_cost(budgets) else ()
+        prompt = Spending(usage.input_tokens, 0, min((_cost(usage, each, model.name) for each in prices), default=0))
+    may_wait, waited_for = not context.blocks_loop, context.listener is None or not io.blocking
     await _hold_all(
-        context.budgets, lambda each: each.reserve(waits, awaited), lambda each: each.release(None, awaited, False), io
+        budgets,
+        lambda each: each.reserve(prompt, may_wait, waited_for),
+        lambda each: each.release(waited_for, False),
+        io,
     )
-    # An ask that a custom model or an observer makes meanwhile would wait for this very request.
-    token = run_context.current.set(run_context.current.get()._replace(budgets=()))
 
-    def settle(usage: Usage | None) -> None:
-        for budget in context.budgets:
-            budget.release(usage, awaited)
-        run_context.current.reset(token)
+    def release() -> None:
+        for budget in budgets:
+            budget.release(waited_for)
 
-    return settle
+    return release
+
+
+def charge(budgets: Sequence[Budget], usage: Usage, pricing: Pricing | None, model: str, requests: int = 0) -> None:
+    cost = _cost(usage, pricing, model) if _caps_cost(budgets) else 0
+    for budget in budgets:
+        budget.charge(Spending(usage.input_tokens + usage.output_tokens, requests, cost))
+
+
+def usage_of(request: Request, reply: Reply) -> Usage:
+    """What the host reported, with an estimate for what it did not."""
+    usage = reply.usage
+    if usage.input_tokens and usage.output_tokens:
+        return usage
+    return usage._replace(
+        input_tokens=usage.input_tokens or _input_tokens(request),
+        output_tokens=usage.output_tokens or estimate_tokens([AssistantMessage(reply.text, tuple(reply.tool_calls))]),
+    )
 
 
 async def lend(context: RunContext, io: IO) -> None:
     await _hold_all(context.budgets, lambda each: each.lend(not context.blocks_loop), Budget.take_back, io)
 
 
+def _input_tokens(request: Request) -> int:
+    described = [request.schema, *([tool.name, tool.description, tool.parameters] for tool in request.tools)]
+    return estimate_tokens([*request.transcript, AssistantMessage(request.system + jsontext.dumps(described))])
+
+
+def _caps_cost(budgets: Sequence[Budget]) -> bool:
+    return any(budget.caps.cost is not None for budget in budgets)
+
+
+def _cost(usage: Usage, pricing: Pricing | None, model: str) -> Decimal:
+    if pricing is None or (cost := pricing.cost(usage)) is None:
+        raise Misuse(
+            "NOLA3035",
+            f"a budget in money cannot be kept, as the price of the model `{model}` is unknown",
+            hint="give the model price=Price(input=..., output=...), or cap tokens= and not cost=",
+        )
+    return cost
+
+
+def _amount(number: int | Decimal, unit: str = "") -> str:
+    text = f"{number.normalize():f}" if isinstance(number, Decimal) else str(number)
+    return f"{text} {'dollars' if unit == 'cost' else unit}".rstrip()
+
+
 async def _hold_all(
     budgets: Sequence[Budget], hold: Callable[[Budget], bool], undo: Callable[[Budget], None], io: IO
 ) -> None:
-    """Wait until all the budgets can be held, holding none meanwhile."""
-    pause = 0.001
-    while True:
+    """Wait until all the budgets can be held at once. None is held while waiting, which could deadlock."""
+    for pause in pauses(float("inf")):
         held = []
         try:
             for budget in budgets:
@@ -123,4 +190,3 @@ async def _hold_all(
             for budget in held:
                 undo(budget)
         await io.sleep(pause)
-        pause = min(pause * 2, 0.1)

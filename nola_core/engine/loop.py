@@ -6,25 +6,34 @@ through its IO and knows no vendor. All that it remembers from step to step is i
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine.ask_run import AskRun
-from nola_core.engine.budgets import admit
+from nola_core.engine.budgets import admit, charge, usage_of
+from nola_core.engine.history import continued, without_empty_replies
+from nola_core.engine.matching import offered_as
 from nola_core.engine.prompt import SYSTEM, Prompt
 from nola_core.engine.relay import Relay
-from nola_core.engine.run_context import RunContext
-from nola_core.engine.state import AskState, through_last_call
+from nola_core.engine.run_context import RunContext, current
+from nola_core.engine.state import AskState
 from nola_core.engine.tool_calls import Finish, run_calls
 from nola_core.errors import CutOff, InvalidAnswer, LimitExceeded, NolaError, OutOfTurns, Refused
 from nola_core.models.protocol import Attempt, Fault, Outcome, Reply, Request, respond, why_unsupported
+from nola_core.observe.events import Kind
 from nola_core.observe.receipts import Turn
+from nola_core.redaction import mask_keys
 from nola_core.schema.answers import Answer
 from nola_core.schema.problems import Invalid
 from nola_core.schema.tool_lists import by_name
 from nola_core.values.messages import Message, ToolCall
+
+if TYPE_CHECKING:
+    from nola_core.durable.steps import AskStep
 
 MAX_CALLS_IN_A_TURN = 1000
 _PROBLEMS_SHOWN = 20
@@ -33,13 +42,26 @@ _PROBLEMS_SHOWN = 20
 class Loop:
     """The requests and tool calls of one ask, over all its attempts."""
 
-    def __init__(self, run: AskRun, prompt: Prompt, answer: Answer) -> None:
-        self._run, self._prompt, self._answer = run, prompt, answer
+    def __init__(
+        self,
+        run: AskRun,
+        prompt: Prompt,
+        answer: Answer,
+        examples: Sequence[Message] = (),
+        required: Sequence[Any] = (),
+    ) -> None:
+        self._run, self._prompt, self._answer, self._examples = run, prompt, answer, examples
         run.receipt.prompt = prompt.message.text
         self._tools = by_name(prompt.tools) if prompt.tools else {}
+        self._required = [offered_as(target, self._tools) for target in required]
+        for approval in run.context.approvals:
+            for tool in self._tools.values():
+                approval.notice(tool.name, tool.execute)
         self._model, self._model_name = run.config.pick(run.context.model)
         self._state: AskState | None = None
+        self._step: AskStep | None = None
         self._attempts = 0
+        self._notes: dict[Any, Any] = {}
 
     async def attempt(self, context: RunContext) -> Any:
         """Get a valid answer. After a failure, the next attempt goes on from the last tool result."""
@@ -47,130 +69,180 @@ class Loop:
         self._attempts += 1
         if self._attempts > 1:
             run.event("reset")
-        state = self._state = self._state or AskState.opening(context.history or (), self._prompt.message)
         attempt = Attempt(
-            run.id, self._attempts, self._model_name, run.layer.session, context.intent_state, self._report_fault
+            run.id,
+            self._attempts,
+            self._model_name,
+            run.layer.session,
+            context.intent_state,
+            self._report_fault,
+            ask_state=self._notes,
         )
+        if self._state is None or context.place is not None:
+            self._state = self._opening(context)
+        state, reply = self._state, None
+        if context.place is not None:
+            self._step = await context.place.ask(
+                self._request(AskState.opening([self._prompt.message]), attempt), run.io
+            )
+            reply = self._step.resume(state, run)
         outcome: Outcome = "failed"
         try:
-            value = await self._until_answered(state, attempt)
+            with self._step or contextlib.nullcontext():
+                try:
+                    value = await self._until_answered(state, attempt, reply)
+                except _StillInvalid as invalid:
+                    outcome = "invalid"
+                    raise InvalidAnswer(
+                        "the model's answer does not fit the type",
+                        detail=_listed(invalid.args[0]),
+                        hint="describe the fields more closely, loosen the type, or try again with .with_retry(n)",
+                    ) from None
             outcome = "answered"
-        except _StillInvalid as invalid:
-            outcome = "invalid"
-            raise InvalidAnswer(
-                "the model's answer does not fit the type",
-                detail=_listed(invalid.args[0]),
-                hint="describe the fields more closely, loosen the type, or try again with .with_retry(n)",
-            ) from None
+        except Exception:
+            state.rewind()
+            raise
         finally:
-            if outcome != "answered":
-                state.rewind()
             for callback in attempt.on_end:
                 callback(outcome)
+            attempt.close()
         self._state = None
         if context.history is not None:
-            context.history.extend(state.transcript[state.start :])
+            context.history.extend(without_empty_replies(state.transcript[state.start :]))
         return value
 
-    def unanswered_turns(self) -> Sequence[Message]:
-        """What a conversation keeps of an ask that failed: its turns, if a tool ran in them."""
-        return () if self._state is None else through_last_call(self._state.transcript[self._state.start :])
+    def finished_turns(self) -> Sequence[Message]:
+        return () if self._state is None else without_empty_replies(self._state.finished_turns())
 
-    async def _until_answered(self, state: AskState, attempt: Attempt) -> Any:
+    def _opening(self, context: RunContext) -> AskState:
+        if context.history is None:
+            return AskState.opening([*self._examples, self._prompt.message])
+        messages = continued(context.history, self._prompt, context.history_tokens)
+        self._run.receipt.prompt = messages[-1].text
+        return AskState.opening([*self._examples, *messages])
+
+    async def _until_answered(self, state: AskState, attempt: Attempt, journalled: Reply | None) -> Any:
+        """`journalled` is a reply that an earlier sitting received, and that has not been acted on yet."""
         run = self._run
+        if journalled is not None and run.context.listener is not None:
+            await Relay(self._answer, run.stream).finish(journalled)
         while True:
+            reply, journalled = journalled or await self._send(self._request(state, attempt), state), None
+            if reply.stop != "end":
+                raise _stopped(reply)
             was_corrected = state.correction is not None
-            reply = await self._send(self._request(state, attempt))
             state.add_reply(reply)
             if state.calls:
                 _check_calls(state.calls, state.turn, run.context.max_turns or run.config.max_turns)
                 try:
-                    await run_calls(run, self._tools, state, reply.tool_results)
+                    await run_calls(run, self._tools, state, reply.tool_results, self._step)
                 except Finish as finish:
                     return finish.value
                 continue
-            try:
-                return run.context.validate(self._parse, reply)
-            except Invalid as invalid:
-                problems = invalid.problems
-            if reply.draft and not was_corrected and not reply.bad_call:
+            problems = self._calls_missing(reply, state)
+            expects_call = bool(problems)
+            if not problems:
+                try:
+                    return run.context.validate(
+                        self._parse, reply.text, self._step.validators() if self._step else None
+                    )
+                except Invalid as invalid:
+                    problems, expects_call = invalid.problems, getattr(invalid, "expects_call", False)
+            if reply.draft and not was_corrected and not expects_call:
                 state.add_correction("Now give the answer to the task, as JSON alone.")
             else:
                 run.event("invalid", problems)
                 if state.corrections >= run.config.max_corrections:
                     raise _StillInvalid(problems)
                 state.corrections += 1
-                state.add_correction(
-                    f"That answer is not valid:\n{_listed(problems)}\nGive the whole answer again, corrected."
-                )
+                todo = "Call the tool first." if expects_call else "Give the whole answer again, corrected."
+                complaint = mask_keys(_listed(problems), run.config.send_secrets)
+                state.add_correction(f"That answer is not valid:\n{complaint}\n{todo}", expects_call)
             await run.stream("reset")
 
-    def _parse(self, reply: Reply) -> Any:
+    def _calls_missing(self, reply: Reply, state: AskState) -> list[str]:
         if reply.bad_call:
-            raise Invalid([f"the tool call was rejected: {reply.bad_call}"])
-        return self._answer.parse(reply.text, self._tools, self._prompt.values)
+            return [f"the tool call was rejected: {reply.bad_call}"]
+        if not self._required:
+            return []
+        ran = {each.name for each in state.transcript[state.start :] if each.role == "tool" and each.outcome == "ok"}
+        missing = [" or ".join(f"`{name}`" for name in names) for names in self._required if ran.isdisjoint(names)]
+        return [f"the tool {names} must run before you answer" for names in missing]
+
+    def _parse(self, text: str) -> Any:
+        return self._answer.parse(text, self._tools, self._prompt.values)
 
     def _request(self, state: AskState, attempt: Attempt) -> Request:
-        run, added = self._run, self._run.config.system
+        run = self._run
+        added = run.config.system and mask_keys(run.config.system, run.config.send_secrets)
         needs = {"tools": bool(self._tools), "media": state.has_media, "decisions": self._answer.decisions}
-        request = Request(
+        return Request(
             transcript=tuple(state.transcript),
             system=f"{SYSTEM}\n\n{added}" if added else SYSTEM,
             schema=self._answer.schema,
             tools=tuple(self._tools.values()),
             params=dict(run.context.params),
             correction=state.correction,
+            expects_call=state.expects_call and state.correction is not None,
             config_system=added,
             needs=frozenset([need for need, needed in needs.items() if needed]),
             timeout=run.context.timeout or run.config.timeout,
             attempt=attempt,
         )
+
+    async def _send(self, request: Request, state: AskState) -> Reply:
+        run, context = self._run, self._run.context
         run.receipt._first = run.receipt._first or request
         if (error := why_unsupported(self._model, request)) is not None:
             raise error
-        return request
-
-    async def _send(self, request: Request) -> Reply:
-        run = self._run
-        settle, relay, reply = None, None, None
         check_cancelled()
-        if run.context.budgets:
-            settle = await admit(run.context, run.io)
+        if self._step is not None:
+            self._step.check_can_go_on()
+        relay = None
+        if context.listener is not None:
+            request.on_text = relay = Relay(self._answer, functools.partial(self._stream, request))
+        release = await admit(context, run.io, self._model, request) if context.budgets else None
+        # An ask that a custom model makes meanwhile is a part of this request: it neither waits for it nor is a step.
+        token = current.set(current.get()._replace(budgets=(), place=None)) if context.is_guarded else None
         try:
-            if run.context.listener is not None:
-                request.on_text = relay = Relay(self._answer, run.stream)
             if run.observers:
                 run.event("request", request, self._model.name)
             request.deadline = time.monotonic() + request.timeout
             reply = await respond(self._model, request, run.io)
+            await self._account_for(request, reply, state)
         finally:
             request.on_text = None
-            if settle is not None:
-                settle(None if reply is None else reply.usage)
-        faults, run.receipt.faults = tuple(run.receipt.faults), []
-        run.receipt.turns.append(
-            Turn(
-                reply.model,
-                reply.usage,
-                [],
-                reply.replayed,
-                reply.response_id,
-                faults,
-                reply.dropped_params,
-                reply.pricing,
-            )
-        )
+            if release is not None:
+                release()
+            if token is not None:
+                current.reset(token)
         if relay is not None:
             await relay.finish(reply)
         if run.observers:
             run.event("reply", reply, reply.model)
-        if reply.stop != "end":
-            raise _stopped(reply)
         return reply
 
+    async def _stream(self, request: Request, kind: Kind, value: Any) -> None:
+        """The request's clock stops while the stream's reader holds an event."""
+        handed_over = time.monotonic()
+        await self._run.stream(kind, value)
+        request.deadline += time.monotonic() - handed_over
+
+    async def _account_for(self, request: Request, reply: Reply, state: AskState) -> None:
+        run = self._run
+        faults, run.receipt.faults = tuple(run.receipt.faults), []
+        run.receipt.turns.append(Turn.of(reply, faults))
+        if self._step is not None:
+            await self._step.save(reply, usage_of(request, reply), faults, state, run.io)
+        if run.context.budgets:
+            charge(run.context.budgets, usage_of(request, reply), reply.pricing, reply.model)
+
     def _report_fault(self, fault: Fault) -> None:
-        self._run.receipt.faults.append(fault)
-        self._run.event("fault", fault, fault.model, fault.error)
+        run = self._run
+        run.receipt.faults.append(fault)
+        run.event("fault", fault, fault.model, fault.error)
+        if run.context.budgets and any(fault.usage):
+            charge(run.context.budgets, fault.usage, fault.pricing, fault.model)
 
 
 class _StillInvalid(Exception):

@@ -1,4 +1,8 @@
-"""What flows down from an intent to everything that runs under it."""
+"""What flows down from an intent to everything that runs under it.
+
+It lives in a context variable, so a task that user code starts takes it along. Settings and guards then go on with
+that task. Context, the conversation and the stream belong to an infer function, and end when it does.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +18,14 @@ from nola_core.models.protocol import Model
 from nola_core.observe.events import Event, Observer
 
 if TYPE_CHECKING:
+    from nola_core.durable.places import Place
     from nola_core.engine.approvals import Approval
     from nola_core.engine.budgets import Budget
     from nola_core.engine.scopes import Scope
     from nola_core.values.messages import Message
 
 T = TypeVar("T")
+Listener = Callable[[Event], Awaitable[None]]
 
 
 class RunContext(NamedTuple):
@@ -27,21 +33,30 @@ class RunContext(NamedTuple):
     """The context of the infer functions that are running, outermost first."""
     model: Model | str | None = None
     params: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
+    tags: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
     timeout: float | None = None
     max_turns: int | None = None
     parallel_tools: bool = False
     approvals: tuple[Approval, ...] = ()
     budgets: tuple[Budget, ...] = ()
     blocks_loop: bool = False
-    """Whether an event loop stands still until this ends. It is looked into only under a budget."""
+    """Whether this is blocking code on an event loop's thread. It is worked out only under a budget."""
     history: list[Message] | None = None
     """The conversation that asks go on from, and add to."""
-    listener: Callable[[Event], Awaitable[None]] | None = None
+    history_tokens: int | None = None
+    """How much of it may be sent."""
+    listener: Listener | None = None
     """Where the events of a stream go."""
     parent: int | None = None
     """The id of the invocation or tool call that this is inside."""
+    call_key: str | None = None
+    """That of the tool call or call intent that this is inside."""
+    place: Place | None = None
+    """Where this stands in a journalled run."""
     intent_state: dict[Any, Any] | None = None
     """Made anew for each run of an outermost `gather` or infer function. See `Attempt.intent_state`."""
+    evaluating: bool = False
+    """Set under `evaluate`, where a worked example that equals the case is left out."""
     main_scope: Scope | None = None
     """In an executor's worker, the module context of the program's entry script."""
 
@@ -50,19 +65,40 @@ class RunContext(NamedTuple):
         changes = {key: value for key, value in options.items() if key in self._fields}
         if "params" in options:
             changes["params"] = merge_params(self.params, options["params"])
+        if "tags" in options:
+            changes["tags"] = {**self.tags, **options["tags"]}
         if "approvals" in options:
             changes["approvals"] = (*options["approvals"], *self.approvals)
         if "budgets" in options:
             changes["budgets"] = (*(budget() for budget in options["budgets"]), *self.budgets)
+        if "conversation" in options:
+            changes["history"] = options["conversation"].messages
         return self._replace(**changes)
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.approvals or self.budgets or self.place)
+
+    def with_guards_of(self, other: RunContext) -> RunContext:
+        """This context, with the other's approvals, budgets and journal added."""
+        return self._replace(
+            approvals=tuple(dict.fromkeys((*self.approvals, *other.approvals))),
+            budgets=tuple(dict.fromkeys((*self.budgets, *other.budgets))),
+            place=self.place or other.place,
+        )
 
     def grouped(self) -> RunContext:
         """The context inside a `gather` or an infer function."""
         return self if self.intent_state is not None else self._replace(intent_state={})
 
-    def in_tool(self, parent: int | None) -> RunContext:
+    def pinned(self) -> RunContext:
+        """For a stream, which starts here and now, though it may be read after its infer function has returned."""
+        return self._replace(scopes=tuple(scope.pinned() for scope in self.scopes))
+
+    def in_tool(self, parent: int | None, call_key: str | None = None, place: Place | None = None) -> RunContext:
         """Context, the conversation and a stream stop at a tool. Settings and guards go on into it."""
-        return self._replace(scopes=(), history=None, listener=None, parent=parent)
+        call_key = call_key or os.urandom(16).hex()
+        return self._replace(scopes=(), history=None, listener=None, parent=parent, call_key=call_key, place=place)
 
     async def call(self, io: IO, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call the user's function with this context in force."""
@@ -72,18 +108,29 @@ class RunContext(NamedTuple):
         finally:
             current.reset(token)
 
-    def validate(self, parse: Callable[[Any], T], text: Any) -> T:
+    def validate(self, parse: Callable[[Any], T], text: Any, place: Place | None = None) -> T:
         """Run what calls the user's validators. One may make an ask, and the guards cover that too."""
-        if not (self.budgets or self.approvals):
+        if not self.is_guarded:
             return parse(text)
-        token = current.set(current.get()._replace(budgets=self.budgets, approvals=self.approvals))
+        token = current.set(current.get()._replace(budgets=self.budgets, approvals=self.approvals, place=place))
         try:
             return parse(text)
         finally:
             current.reset(token)
 
 
-current: contextvars.ContextVar[RunContext] = contextvars.ContextVar("nola_run_context", default=RunContext())  # noqa: B039
+NO_RUN = RunContext()
+current = contextvars.ContextVar("nola_run_context", default=NO_RUN)
+
+
+def in_force() -> RunContext:
+    """The current context, without what belonged to infer functions that have returned since."""
+    context = current.get()
+    for scope in context.scopes:
+        if scope.ended:
+            running = tuple(each for each in context.scopes if not each.ended)
+            return context._replace(scopes=running, history=None, listener=None, intent_state=None)
+    return context
 
 
 def merge_params(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:

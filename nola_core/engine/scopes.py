@@ -17,6 +17,9 @@ _IN_GLOBALS = "__nola_context__"
 class Scope:
     """The context statements that have run in one module or one invocation, in order."""
 
+    ended = False
+    """Set when the infer function returns, for the tasks that it started and that are still running."""
+
     def __init__(self, kind: str, name: str, spec: object = None) -> None:
         self.kind, self.name, self.spec = kind, name, spec
         self._statements: dict[object, tuple[Said | Callable[[], Said], ...]] = {}
@@ -29,18 +32,24 @@ class Scope:
     def _said(self) -> list[list[Said]]:
         return [[part() if callable(part) else part for part in parts] for parts in list(self._statements.values())]
 
-    def read(self) -> list[Said]:
-        """The parts as they are now. A name that is bound twice stands once, with its later value."""
-        parts: list[Said] = []
+    def read(self) -> list[list[Said]]:
+        """The statements as they are now. A name that is bound twice stands once, with its later value."""
+        statements: list[list[Said]] = []
         bound: dict[str, int] = {}
         for said in self._said():
             if len(said) > 1 or not isinstance(said[0], Mapping):
-                parts += said
+                statements.append(said)
                 continue
             for name, value in said[0].items():
-                index = bound.setdefault(name, len(parts))
-                parts[index : index + 1] = [{name: value}]
-        return parts
+                index = bound.setdefault(name, len(statements))
+                statements[index : index + 1] = [[{name: value}]]
+        return statements
+
+    def pinned(self) -> Scope:
+        """The same statements, in a scope that does not end with the function."""
+        scope = Scope(self.kind, self.name, self.spec)
+        scope._statements = self._statements
+        return scope
 
     def __getstate__(self) -> dict[str, Any]:
         """Lambdas do not pickle, so another process gets what they say now."""
@@ -61,7 +70,7 @@ def context(*parts: Said | Callable[[], Said]) -> None:
         names = caller.f_globals
         scope = _own_scope(names) or Scope("module", _module_name(names), names.get("__spec__"))
         names[_IN_GLOBALS] = scope
-    elif scopes := run_context.current.get().scopes:
+    elif scopes := run_context.in_force().scopes:
         scope = scopes[-1]
     else:
         raise NolaError(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nola_core.jsontext import encodable
 from nola_core.models.protocol import Reply
-from nola_core.values.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
+from nola_core.values.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage, is_prompt
 
-_UNFINISHED = "This call did not finish. If it had begun, it may have had its effect."
+UNFINISHED = "This call did not finish. If it had begun, it may have had its effect."
 
 
 @dataclass(slots=True)
@@ -24,6 +24,8 @@ class AskState:
     """How many of them were sent back as invalid."""
     correction: str | None = None
     """The last message's text, if it asks the model to answer again."""
+    expects_call: bool = False
+    """Whether that correction asks for a tool call."""
     calls: tuple[ToolCall, ...] = ()
     """The calls of the last reply, until all have a result."""
     results: dict[int, ToolMessage] = field(default_factory=dict)
@@ -32,9 +34,10 @@ class AskState:
     has_media: bool = False
 
     @classmethod
-    def opening(cls, before: Sequence[Message], prompt: UserMessage) -> AskState:
-        state = cls(start=len(before))
-        state._extend([*before, prompt])
+    def opening(cls, messages: Sequence[Message]) -> AskState:
+        """The state before the first request. The last message is the prompt."""
+        state = cls(start=len(messages) - 1)
+        state._extend(messages)
         return state
 
     def add_reply(self, reply: Reply) -> None:
@@ -42,15 +45,15 @@ class AskState:
         self.correction, self.calls = None, tuple(map(self._with_unique_id, reply.tool_calls))
         self.transcript.append(AssistantMessage(encodable(reply.text), self.calls, reply.native))
 
-    def add_correction(self, text: str) -> None:
-        self.correction = encodable(text)
+    def add_correction(self, text: str, expects_call: bool = False) -> None:
+        self.correction, self.expects_call = encodable(text), expects_call
         self.transcript.append(UserMessage((self.correction,)))
 
     def close_calls(self) -> None:
         """Put the results in the transcript, in the order of their calls. Vendors want one for every call."""
         self._extend(
             [
-                self.results.get(position) or ToolMessage(call.id, call.name, _UNFINISHED, outcome="failed")
+                self.results.get(position) or ToolMessage(call.id, call.name, UNFINISHED, outcome="failed")
                 for position, call in enumerate(self.calls)
             ]
         )
@@ -66,6 +69,12 @@ class AskState:
             end += 1
         del self.transcript[end + 1 :]
         self.turn, self.corrections, self.correction = 0, 0, None
+
+    def finished_turns(self) -> Sequence[Message]:
+        """What a conversation keeps of an ask that failed: its turns up to the last one in which a tool ran."""
+        copy = replace(self, transcript=self.transcript[:], results=dict(self.results))  # Its thread may be running.
+        copy.rewind()
+        return through_last_call(copy.transcript[copy.start :])
 
     def _extend(self, messages: Sequence[Message]) -> None:
         self.transcript += messages
@@ -91,10 +100,10 @@ def through_last_call(messages: Sequence[Message]) -> Sequence[Message]:
         message = messages[at]
         if _ran(message):
             return messages[:end]
-        if message.role == "user" and message.data is not None:
+        if is_prompt(message):
             end = at
     return ()
 
 
 def _ran(message: Message) -> bool:
-    return message.role == "tool" and message.outcome in ("ok", "retry")
+    return message.role == "tool" and message.outcome in ("ok", "retry", "unknown")

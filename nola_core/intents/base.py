@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, Self, TypeVar
 
 from nola_core.concurrency.io import BLOCKING, IO, Resolvable, drive
+from nola_core.concurrency.jobs import Cleanup
 from nola_core.concurrency.threads import loop_is_running
-from nola_core.config.settings import is_count, is_duration, is_model
+from nola_core.config.settings import is_model
 from nola_core.engine import run_context
-from nola_core.engine.approvals import Approval
-from nola_core.engine.budgets import Budget
-from nola_core.engine.run_context import RunContext
+from nola_core.engine.approvals import Approval, Approver
+from nola_core.engine.budgets import Budget, Spending
+from nola_core.engine.run_context import NO_RUN, Listener, RunContext
 from nola_core.engine.state import through_last_call
-from nola_core.errors import Misuse, hide_our_frames, nola_errors
+from nola_core.errors import Misuse, hide_our_frames, worth_retrying
 from nola_core.intents.streaming import Stream, stream_of
+from nola_core.models.prices import dollars
 from nola_core.models.protocol import Model
-from nola_core.observe.events import Event
+from nola_core.observe.events import Event, is_observing
+from nola_core.options import is_count, is_duration, is_number, require
 from nola_core.values.messages import Message
 
 if TYPE_CHECKING:
-    from nola_core.values.conversation import Conversation
+    import re
+    from contextlib import AbstractAsyncContextManager
+    from decimal import Decimal
+
+    from nola_core.durable.journalling import Journal
+    from nola_core.intents.conversation import Conversation
+    from nola_core.intents.examples import Examples
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -32,44 +42,67 @@ class Intent(Resolvable, Generic[T_co]):
     _options: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
     _runs_user_code = False
     """Whether the user's own code makes the asks, so that a stream cannot pause it on the consumer's thread."""
+    _built_under: RunContext | None = None
+    """The guards that were in force when it was built. They apply if it runs where no run is, as on a thread pool."""
+
+    def __init__(self) -> None:
+        if (context := run_context.current.get()).is_guarded:
+            self._built_under = NO_RUN.with_guards_of(context)
 
     async def _perform(self, context: RunContext, io: IO) -> T_co:
         """Do the work of this kind of intent, passing what `with_retry` repeats to `_attempts`."""
         raise NotImplementedError
 
-    async def resolve(self, io: IO) -> T_co:
-        return await self._within(run_context.current.get(), io)
+    def _describe(self) -> Any:
+        """What tells this intent apart from others that a journalled run starts at the same time."""
+        return type(self).__name__
 
-    def _within(self, outer: RunContext, io: IO) -> Awaitable[T_co]:
+    async def resolve(self, io: IO) -> T_co:
+        return await self._within(run_context.in_force(), io)
+
+    def _within(self, outer: RunContext, io: IO, listener: Listener | None = None) -> Awaitable[T_co]:
+        context = self._context_under(outer, io)
+        if listener is not None:
+            context = context._replace(listener=listener)
+        if context.place is None and "journal" not in self._options:
+            return self._perform(context, io)
+        return self._perform_journalled(context, io)
+
+    def _context_under(self, outer: RunContext, io: IO) -> RunContext:
+        if self._built_under is not None and run_context.current.get() is NO_RUN:
+            outer = outer.with_guards_of(self._built_under)
+        if outer.place is not None:
+            outer = outer._replace(place=None if is_observing() else outer.place.here())
         if outer.budgets and io.blocking and loop_is_running():
             outer = outer._replace(blocks_loop=True)
-        return self._perform(outer.under(self._options) if self._options else outer, io)
+        return outer.under(self._options) if self._options else outer
 
-    def _history(self, context: RunContext) -> list[Message] | None:
-        chat: Conversation | None = self._options.get("conversation")
-        return context.history if chat is None else chat.messages
+    async def _perform_journalled(self, context: RunContext, io: IO) -> T_co:
+        async with self._journalling(context, io) as inside:
+            return await self._perform(inside, io)
+
+    def _journalling(self, context: RunContext, io: IO) -> AbstractAsyncContextManager[RunContext]:
+        from nola_core.durable.journalling import Journalling  # It loads pydantic.
+
+        return Journalling(context, io, self._options.get("journal"), "conversation" in self._options, self._describe)
 
     async def _attempts(self, attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext) -> T_co:
-        """Make attempts until one succeeds. One that fails adds to a conversation only if a tool ran in it."""
-        history = self._history(context)
+        """Make attempts until one succeeds."""
         retries = self._options.get("retries", 0)
         while True:
-            known = len(history or ())
-            draft = None if history is None else history[:known]
+            inside = context._replace(place=context.place.tracked()) if retries and context.place else context
             try:
-                value = await attempt(context if draft is None else context._replace(history=draft))
-            except BaseException as error:
-                if history is not None and draft is not None:
-                    history += through_last_call(draft[known:])
-                if not retries or not _worth_retrying(error):
+                return await (
+                    attempt(inside) if inside.history is None else _in_conversation(attempt, inside, inside.history)
+                )
+            except Exception as error:
+                if not retries or not worth_retrying(error):
                     raise
                 retries -= 1
+                if inside.place is not None:
+                    inside.place.prepare_retry()
                 if context.listener is not None:
                     await context.listener(Event("reset", context.parent or 0, None, error=error))
-            else:
-                if history is not None and draft is not None:
-                    history += draft[known:]
-                return value
 
     def run(self) -> T_co:
         """Block until it is done. Sync code runs on this thread, and an event loop may be running or not."""
@@ -80,10 +113,10 @@ class Intent(Resolvable, Generic[T_co]):
             raise
 
     def __await__(self) -> Generator[Any, None, T_co]:
-        from nola_core.concurrency.asyncio_io import AWAITED
+        from nola_core.concurrency.asyncio_io import awaited_io
 
         try:
-            return (yield from self.resolve(AWAITED).__await__())
+            return (yield from self.resolve(awaited_io()).__await__())
         except Exception as error:
             hide_our_frames(error)
             raise
@@ -121,7 +154,7 @@ class Intent(Resolvable, Generic[T_co]):
         provider_options: Mapping[str, Any] | None = None,
     ) -> Self:
         """Sent to the vendor, and only when set. The nearest wins, and `provider_options` merge by key."""
-        require(temperature in (None, 0) or is_duration(temperature), "temperature", "a number, 0 or more")
+        require(temperature is None or is_number(temperature), "temperature", "a number, 0 or more")
         require(max_output_tokens is None or is_count(max_output_tokens, 1), "max_output_tokens", "1 or more")
         require(reasoning in (None, "low", "medium", "high"), "reasoning", '"low", "medium" or "high"')
         require(isinstance(provider_options, Mapping | None), "provider_options", "a mapping")
@@ -152,39 +185,74 @@ class Intent(Resolvable, Generic[T_co]):
         """Run the calls of one turn at once. Their results still go back in the order listed."""
         return self._with(parallel_tools=True)
 
-    def with_approval(
-        self, fn: Callable[[str, dict[str, Any]], bool | Awaitable[bool]], only: Iterable[Any] | None = None
-    ) -> Self:
+    def with_approval(self, fn: Approver, only: Iterable[Any] | None = None) -> Self:
         """Ask `fn(name, args)` before each tool call and call intent under this one. Only `True` lets it run."""
         require(callable(fn), "with_approval", "a function of (name, args)")
         return self._with(approvals=(*self._options.get("approvals", ()), Approval(fn, only)))
 
-    def with_budget(self, *, tokens: int | None = None, requests: int | None = None) -> Self:
-        """Cap what one run of this intent spends, with everything under it. It is checked before each request."""
-        caps = [cap for cap in (tokens, requests) if cap is not None]
-        require(bool(caps) and all(is_count(cap, 0) for cap in caps), "with_budget", "tokens= or requests=, 0 or more")
-        return self._with(budgets=(*self._options.get("budgets", ()), functools.partial(Budget, tokens, requests)))
+    def with_budget(
+        self, *, tokens: int | None = None, requests: int | None = None, cost: float | Decimal | None = None
+    ) -> Self:
+        """Cap what one run of this intent spends, with everything under it. `cost` is in US dollars."""
+        counts = [cap for cap in (tokens, requests) if cap is not None]
+        valid = (bool(counts) or cost is not None) and all(is_count(cap, 0) for cap in counts)
+        require(valid, "with_budget", "tokens=, requests= or cost=, each 0 or more")
+        caps = Spending(tokens, requests, None if cost is None else dollars("cost", cost))
+        return self._with(budgets=(*self._options.get("budgets", ()), functools.partial(Budget, caps)))
 
-    def with_conversation(self, chat: Conversation) -> Self:
-        """Go on from a conversation and, on success, add to it."""
-        from nola_core.values.conversation import Conversation
+    def with_conversation(self, chat: Conversation, max_tokens: int | None = None) -> Self:
+        """Go on from a conversation, and add to it. With `max_tokens`, send only the newest exchanges that fit."""
+        require(hasattr(chat, "compact"), "with_conversation", "a Conversation")
+        require(max_tokens is None or is_count(max_tokens, 1), "max_tokens", "a whole number, 1 or more")
+        return self._with(conversation=chat, history_tokens=max_tokens)
 
-        require(isinstance(chat, Conversation), "with_conversation", "a Conversation")
-        return self._with(conversation=chat)
+    def with_journal(self, runs: Journal, key: str, volatile: Iterable[str | re.Pattern[str]] = ()) -> Self:
+        """Write each reply and call down under `key`. Running the intent again then goes on from where it stopped."""
+        require(hasattr(runs, "opener"), "with_journal", 'what journal("runs.db") returns')
+        return self._with(journal=runs.opener(key, volatile))
+
+    def with_tags(self, **tags: str | int | float | bool) -> Self:
+        """Label the receipts, spans and journal of everything under this intent. Tags are never sent to a model."""
+        plain = all(isinstance(value, str | bool) or is_number(value, -math.inf) for value in tags.values())
+        require(plain, "with_tags", "strings, numbers and bools")
+        return self._with(tags={**self._options.get("tags", {}), **tags})
+
+    def with_examples(self, examples: Iterable[tuple[Any, Any]] | Examples) -> Self:
+        """Show an ask worked examples, each `(values, answer)`, as earlier turns."""
+        raise _only_for_an_ask("with_examples")
+
+    def with_required(self, *tools: Any) -> Self:
+        """Send an ask's answer back if it comes before each of these tools has run."""
+        raise _only_for_an_ask("with_required")
+
+    def aside(self) -> Self:
+        """Keep this out of the enclosing conversation and stream, as for a triage or a guard."""
+        return self._with(history=None, listener=None)
 
     def detached(self) -> Self:
         """Leave out the context of the infer functions that it is run from."""
         return self._with(scopes=())
 
 
-def _worth_retrying(error: BaseException) -> bool:
-    return isinstance(error, Exception) and all(inner.worth_retrying for inner in nola_errors(error))
+async def _in_conversation(
+    attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext, history: list[Message]
+) -> T_co:
+    """Make one attempt on a copy of the history. If it fails, it adds to the history only if a tool ran in it."""
+    known, draft = len(history), history[:]
+
+    def keep_finished_calls(error: BaseException) -> None:
+        if context.place is None:  # A journal keeps them itself, and its run will add them when it finishes.
+            history.extend(through_last_call(draft[known:]))
+
+    with Cleanup(keep_finished_calls):
+        value = await attempt(context._replace(history=draft))
+    history += draft[known:]
+    return value
 
 
-class BadOption(Misuse, ValueError):
-    """NOLA3035, for an argument that is out of range."""
-
-
-def require(holds: bool, option: str, wanted: str) -> None:
-    if not holds:
-        raise BadOption("NOLA3035", f"the value given to `{option}` is not valid", hint=f"it takes {wanted}")
+def _only_for_an_ask(method: str) -> Misuse:
+    return Misuse(
+        "NOLA3035",
+        f"`{method}` is for a single ask, and is not handed down to the asks under another intent",
+        hint=f"put it on the ask itself: ask (..`the team for` message: Team).{method}(...)",
+    )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from nola_core.engine.ask_run import AskRun
+from nola_core.engine.execution import NOT_APPROVED, Execution
 from nola_core.engine.loop import Loop
 from nola_core.engine.run_context import RunContext
-from nola_core.engine.tool_calls import Execution
-from nola_core.errors import NolaError, NotApproved
+from nola_core.errors import NolaError, NotApproved, Suspended
 from nola_core.intents.asks import PromptedIntent, task_parts
 from nola_core.intents.base import T_co
 from nola_core.schema.answers import slots_answer
@@ -125,24 +126,51 @@ class CallIntent(PromptedIntent[T_co]):
             _fill(template, (parameter,), lambda path, blank: blanks.append((path, blank.text, blank.type)))
         loop = Loop(ask_run, self._prompt(ask_run, name), slots_answer(tuple(blanks))) if blanks else None
 
+        key, last_values = "", None
+
         async def attempt(context: RunContext) -> T_co:
-            answers = iter(await loop.attempt(context) if loop else ())
-            values = [_fill(template, (), lambda path, blank: next(answers)) for _, template in templates]
-            execution = Execution(ask_run, name, dict(zip(names, values, strict=True)))
-            if not await execution.approve(function):
-                execution.skip()
-                raise NotApproved(
-                    f"the call of `{name}` was not approved, so it did not run",
-                    hint="catch this error where a refusal is expected; the approver must return True",
-                )
+            nonlocal key, last_values
+            answers = list(await loop.attempt(context) if loop else ())
+            if answers != last_values:  # A retry of the very same call keeps its key.
+                key, last_values = os.urandom(16).hex(), answers
+            fill = iter(answers)
+            values = [_fill(template, (), lambda path, blank: next(fill)) for _, template in templates]
+            args = dict(zip(names, values, strict=True))
+            step = await context.place.call(name, args, ask_run.io) if context.place else None
             count = len(self._args)
-            keywords = dict(zip(self._kwargs, values[count:], strict=True))
-            await execution.stream("tool_start")
-            result: T_co = await execution.run(functools.partial(function, *values[:count], **keywords), ask_run.io)
-            await execution.stream("tool_end")
+            bound = functools.partial(function, *values[:count], **dict(zip(self._kwargs, values[count:], strict=True)))
+            result: T_co = await _execute(Execution(ask_run, name, args, step), function, bound, key)
             return result
 
         return loop, attempt
+
+
+async def _execute(execution: Execution, function: Callable[..., Any], bound: Callable[[], Any], key: str) -> Any:
+    step, io = execution.step, execution.ask_run.io
+    if step is not None and (known := step.result(function, execution.ask_run)):
+        execution.record(known)
+        execution.skip()
+        return known.result()
+    if (step is not None and step.denial is not None) or not await execution.approve(function):
+        if execution.waits:
+            raise Suspended("a call waits for a decision")
+        execution.call.outcome, execution.call.error = "denied", NOT_APPROVED
+        execution.skip()
+        raise NotApproved(
+            f"the call of `{execution.call.name}` was not approved, so it did not run",
+            detail=(step and step.denial) or "",
+            hint="catch this error where a refusal is expected; the approver must return True",
+        )
+    await execution.stream("tool_start")
+    with execution.effect():
+        ended = await execution.run(bound, io, key)
+        if step is not None and ended is not None:
+            await step.end_with_result(ended, io)
+    if execution.cancellation is not None:
+        raise execution.cancellation
+    result = ended and ended.result()
+    await execution.stream("tool_end")
+    return result
 
 
 @overload

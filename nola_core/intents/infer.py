@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, get_args, overload
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_args, overload
 
 from nola_core.concurrency.io import IO
-from nola_core.concurrency.jobs import check_cancelled
-from nola_core.config.settings import current_layer
-from nola_core.engine.run_context import RunContext, observers_of
+from nola_core.concurrency.jobs import Cleanup, check_cancelled
+from nola_core.config.settings import also_search_from, current_layer
+from nola_core.engine.run_context import RunContext, current, in_force, observers_of
 from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, T_co
@@ -37,30 +38,35 @@ class Invocation(Intent[T_co]):
     _runs_user_code = True
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], shown: dict[str, Any]) -> None:
+        super().__init__()
         # `function` is the decorated one: it is what its module holds, and so what pickle can find.
         self._function, self._args, self._kwargs, self._shown = function, args, kwargs, shown
 
+    def _describe(self) -> Any:
+        return [self._function.__name__, self._shown]
+
     async def _perform(self, context: RunContext, io: IO) -> T_co:
         check_cancelled()
-        name, number = self._function.__name__, next_id()
+        name, number, body = self._function.__name__, next_id(), self._function.__wrapped__
+        also_search_from(getattr(body, "__globals__", {}).get("__file__") or "")
         observers = observers_of(current_layer().config())
-        notify(observers, Event("invocation_start", number, context.parent, name))
+        event = Event("invocation_start", number, context.parent, name, tags=context.tags)
+        notify(observers, event)
 
         async def attempt(context: RunContext) -> T_co:
             scope = Scope("function", name)
             scope.add(self._shown)
             inside = context._replace(scopes=(*context.scopes, scope), parent=number)
-            body = self._function.__wrapped__
             boxed = _boxed_async if inspect.iscoroutinefunction(body) else _boxed
-            result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
-            return result[0]
+            try:
+                result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
+            finally:
+                scope.ended = True
+            return _keeping_guards(result[0], context) if context.is_guarded else result[0]
 
-        try:
+        with Cleanup(lambda error: notify(observers, event._replace(kind="invocation_end", error=error))):
             value = await self._attempts(attempt, context.grouped())
-        except BaseException as error:
-            notify(observers, Event("invocation_end", number, context.parent, name, error=error))
-            raise
-        notify(observers, Event("invocation_end", number, context.parent, name, value))
+        notify(observers, event._replace(kind="invocation_end", value=value))
         return value
 
     def __repr__(self) -> str:
@@ -69,13 +75,58 @@ class Invocation(Intent[T_co]):
 
 # In a box, an intent that the function returns comes back as it is, and is not run.
 def _boxed(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    _enter_body()
     result = body(*args, **kwargs)
     # A plain decorator over an `async def` gives a coroutine.
     return _boxed_async(lambda: result, (), {}) if inspect.iscoroutine(result) else (result,)
 
 
 async def _boxed_async(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any]:
+    _enter_body()
     return (await body(*args, **kwargs),)
+
+
+def _enter_body() -> None:
+    if place := current.get().place:
+        place.enter()
+
+
+def _keeping_guards(result: T, context: RunContext) -> T:
+    """A generator that the function returns runs after the function has ended. Its asks stay under the guards."""
+
+    @contextlib.contextmanager
+    def guarded() -> Iterator[None]:
+        token = current.set(in_force().with_guards_of(context))
+        try:
+            yield
+        finally:
+            current.reset(token)
+
+    def items(generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        sent = None
+        with contextlib.closing(generator):
+            while True:
+                try:
+                    with guarded():
+                        item = generator.send(sent)
+                except StopIteration as end:
+                    return end.value
+                sent = yield item
+
+    async def async_items(generator: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+        sent = None
+        async with contextlib.aclosing(generator):
+            while True:
+                try:
+                    with guarded():
+                        item = await generator.asend(sent)
+                except StopAsyncIteration:
+                    return
+                sent = yield item
+
+    if inspect.isgenerator(result):
+        return cast(T, items(result))
+    return cast(T, async_items(result)) if inspect.isasyncgen(result) else result
 
 
 @overload

@@ -10,10 +10,10 @@ import types
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from nola_core.concurrency.io import BLOCKING, IO, drive
+from nola_core.concurrency.io import BLOCKING, IO, closing_at_once, drive
 from nola_core.concurrency.jobs import Done, check_cancelled
 from nola_core.engine import run_context
-from nola_core.engine.run_context import RunContext
+from nola_core.engine.run_context import Listener, RunContext
 from nola_core.errors import Misuse, hide_our_frames
 from nola_core.observe.events import Event
 
@@ -101,10 +101,10 @@ class Stream(Generic[E_co, T_co]):
         return event
 
     async def __anext__(self) -> E_co:
-        from nola_core.concurrency.asyncio_io import AWAITED
+        from nola_core.concurrency.asyncio_io import awaited_io
 
         try:
-            event: E_co = await self._next(AWAITED)
+            event: E_co = await self._next(awaited_io())
         except Exception as error:
             hide_our_frames(error)
             raise
@@ -130,14 +130,20 @@ class Stream(Generic[E_co, T_co]):
                 wake()
 
     def close(self) -> None:
-        # Sources clean up without waiting: they close a paused coroutine, or cancel a group.
-        drive(self.aclose())
+        self._close(at_once=not self._blocking)
+
+    def _close(self, at_once: bool) -> None:
+        token = closing_at_once.set(at_once)
+        try:
+            drive(self.aclose())
+        finally:
+            closing_at_once.reset(token)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._close(at_once=not self._blocking or isinstance(error, KeyboardInterrupt))
 
     async def __aenter__(self) -> Self:
         return self
@@ -170,13 +176,13 @@ class _Loop(Generic[E_co]):
         self._stream.close()
 
 
-def stream_of(run: Callable[[RunContext, IO], Awaitable[T_co]], pausable: bool) -> Stream[Event, T_co]:
+def stream_of(run: Callable[[RunContext, IO, Listener], Awaitable[T_co]], pausable: bool) -> Stream[Event, T_co]:
     """The stream of an intent's run. It is `pausable` if none of the user's frames stand between its events."""
-    variables, context = contextvars.copy_context(), run_context.current.get()
+    variables, context = contextvars.copy_context(), run_context.in_force().pinned()
 
     async def paused(io: IO) -> AsyncGenerator[Any, None]:
         """The ask runs on the consumer's thread, and stands still between events."""
-        work = run(context._replace(listener=_pause), io).__await__()
+        work = run(context, io, _pause).__await__()
         try:
             while True:
                 yield variables.run(work.send, None)
@@ -193,9 +199,9 @@ def stream_of(run: Callable[[RunContext, IO], Awaitable[T_co]], pausable: bool) 
             group.post(Done("event", event))
 
         async def work(io: IO) -> T_co:
-            return await run(context._replace(listener=post), io)
+            return await run(context, io, post)
 
-        with io.group() as group:
+        async with io.group() as group:
             variables.run(group.start, "end", work)
             while (done := await group.next()).key == "event":
                 yield done.value

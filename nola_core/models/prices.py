@@ -61,6 +61,8 @@ class ListPrice(NamedTuple):
     model: str
     at: float | None = None
     """When the request was made, in seconds since 1970, as prices change. None is now."""
+    asked_as: str | None = None
+    """The name in the request, for when the table has no row for the one in the reply."""
 
     def cost(self, usage: Usage) -> Decimal | None:
         import genai_prices
@@ -75,7 +77,7 @@ class ListPrice(NamedTuple):
         try:
             found = genai_prices.calc_price(counts, self.model, provider_id=self.provider, genai_request_timestamp=when)
         except LookupError:
-            return None
+            return self._replace(model=self.asked_as, asked_as=None).cost(usage) if self.asked_as else None
         return found.total_price
 
     def as_data(self) -> dict[str, Any]:

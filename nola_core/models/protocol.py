@@ -36,6 +36,10 @@ class Fault(NamedTuple):
     pricing: Pricing | None = None
 
 
+def _ignore(fault: Fault) -> None:
+    pass
+
+
 @dataclass(slots=True, eq=False)
 class Attempt:
     """One attempt at one ask. All its requests share this, so a wrapper can follow them from first to last.
@@ -51,12 +55,18 @@ class Attempt:
     """Wrappers keep notes here that last as long as the config or the `using` block."""
     intent_state: dict[Any, Any] | None = None
     """Notes that last for one run of the outermost `gather` or infer function around this ask, if there is one."""
-    report_fault: Callable[[Fault], None] = lambda fault: None
+    report_fault: Callable[[Fault], None] = _ignore
     """Call this before a request is repeated or passed on. Receipts, observers and budgets learn of it."""
     state: dict[Any, Any] = field(default_factory=dict)
     """Notes that last for this attempt."""
     on_end: list[Callable[[Outcome], None]] = field(default_factory=list)
     """Each is called once, when the attempt ends."""
+    ask_state: dict[Any, Any] = field(default_factory=dict)
+    """Notes that last for all the attempts of this ask."""
+
+    def close(self) -> None:
+        """A receipt keeps its first request, and so this. Drop what leads back, so that no cycle holds the ask."""
+        self.report_fault, self.state, self.on_end = _ignore, {}, []
 
 
 @dataclass(slots=True)
@@ -71,6 +81,8 @@ class Request:
     params: dict[str, Any] = field(default_factory=dict)
     correction: str | None = None
     """Set when the last message asks the model to answer again, and equal to its text."""
+    expects_call: bool = False
+    """Whether that correction asks for a tool call, so that the tools must stay on offer."""
     config_system: str | None = None
     """The part of `system` that the config added."""
     needs: frozenset[str] = frozenset()
@@ -167,7 +179,7 @@ def why_unsupported(model: Model, request: Request) -> NolaError | None:
 
 
 def pricings(model: Model) -> Sequence[Pricing | None]:
-    return model.pricings() if isinstance(model, Provider) else [None]
+    return model.pricings() if isinstance(model, Provider) else [getattr(model, "price", None)]
 
 
 async def respond(model: Model, request: Request, io: IO) -> Reply:
@@ -181,6 +193,7 @@ async def respond(model: Model, request: Request, io: IO) -> Reply:
                 f"the model `{model.name}` returned a {type(reply).__name__}, not a Reply",
                 hint="return nola_core.Reply(text=...) from its `complete`",
             )
+        reply.pricing = reply.pricing or pricings(model)[0]
     reply.model = reply.model or model.name
     return reply
 
@@ -192,7 +205,7 @@ async def call_in_time(function: Callable[[Request], Any], request: Request, io:
         result = await io.call(function, request)
         request.time_left()
         return result
-    with io.group() as group:
+    async with io.group() as group:
         group.start(None, lambda io: io.call(function, request))
         try:
             done = await group.next(request.time_left())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from nola_core.observe.receipts import Receipt
@@ -50,6 +50,8 @@ class Event(NamedTuple):
     value: Any = None
     receipt: Receipt | None = None
     error: BaseException | None = None
+    tags: Mapping[str, Any] = {}
+    """Those of `with_tags`."""
 
 
 Observer = Callable[[Event], object]
@@ -57,6 +59,10 @@ Observer = Callable[[Event], object]
 next_id = itertools.count(1).__next__
 _observing: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("nola_observing", default=())
 _failed_observers: dict[int, Observer] = {}
+
+
+def is_observing() -> bool:
+    return bool(_observing.get())
 
 
 def notify(observers: Sequence[Observer], event: Event) -> None:

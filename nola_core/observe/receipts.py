@@ -3,27 +3,43 @@
 from __future__ import annotations
 
 import copy
+import json
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
+from nola_core import jsontext
 from nola_core.diagnostic import printable
+from nola_core.errors import NolaError
 from nola_core.models.fingerprint import fingerprint
 from nola_core.models.prices import Pricing, Usage, total_cost
-from nola_core.models.protocol import Fault, Request
+from nola_core.models.protocol import Fault, Reply, Request
 from nola_core.observe.picklable import picklable_error, picklable_value, pickle_fault, testing_receipt
+from nola_core.redaction import MASK, is_secret_field, mask_keys
+from nola_core.schema.serialize import show
+from nola_core.values.messages import ToolMessage
 
 
 @dataclass(slots=True)
 class Call:
-    """One call of a tool or of a call intent's function. Unless `outcome` is "ok", `error` says what went wrong."""
+    """One call of a tool or of a call intent's function. Unless `outcome` is "ok", `error` says what went wrong.
+
+    The outcome is "pending" until the call begins, and "unknown" until it ends. So a finished receipt has the first for
+    a call that never ran, and the second for one that was still running when a cancellation gave up on it.
+    """
 
     name: str
     args: dict[str, Any]
     result: Any = None
     duration: float = 0.0
-    outcome: Literal["ok", "retry", "invalid", "denied", "raised"] = "ok"
+    outcome: Literal["ok", "retry", "invalid", "denied", "raised", "pending", "unknown"] = "ok"
     error: str | None = None
+
+    def describe_by(self, message: ToolMessage) -> None:
+        """Take the outcome from a result that was stored, in place of running the call."""
+        self.outcome = "raised" if message.outcome == "failed" else message.outcome
+        self.result, self.error = (message.data, None) if message.outcome == "ok" else (None, message.text)
 
 
 class Turn(NamedTuple):
@@ -41,6 +57,13 @@ class Turn(NamedTuple):
     """The params that were left out of the request, because the model does not take them."""
     pricing: Pricing | None = None
 
+    @classmethod
+    def of(cls, reply: Reply, faults: tuple[Fault, ...] = ()) -> Turn:
+        pricing = reply.pricing if any(reply.usage) else None  # With no usage, a price would give a false 0.
+        return cls(
+            reply.model, reply.usage, [], reply.replayed, reply.response_id, faults, reply.dropped_params, pricing
+        )
+
 
 @dataclass(eq=False)
 class Receipt:
@@ -52,6 +75,8 @@ class Receipt:
     duration: float = 0.0
     value: Any = None
     error: BaseException | None = None
+    tags: dict[str, Any] = field(default_factory=dict)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     faults: list[Fault] = field(default_factory=list)
     """The faults since the last reply. Those before a reply are on its turn."""
     _first: Request | str = field(default="", repr=False)
@@ -87,6 +112,26 @@ class Receipt:
         discarded = [(fault.usage, fault.pricing) for fault in faults if any(fault.usage)]
         return [*((turn.usage, turn.pricing) for turn in self.turns), *discarded]
 
+    def as_data(self) -> dict[str, Any]:
+        """The receipt as plain JSON, for a log. Secrets are masked, and what has no JSON form is named by its type."""
+        cost = self.cost
+        return {
+            "site": self.site,
+            "tags": dict(self.tags),
+            "started": self.started.isoformat(),
+            "duration": self.duration,
+            "model": self.model,
+            "replayed": self.replayed,
+            "fingerprint": self.fingerprint,
+            "prompt": self.prompt,
+            "value": _plain(self.value),
+            "error": _error_data(self.error),
+            "usage": self.usage._asdict(),
+            "cost": None if cost is None else f"{cost:f}",
+            "turns": [_turn_data(turn) for turn in self.turns],
+            "faults": [_fault_data(fault) for fault in self.faults],
+        }
+
     def picklable(self) -> Receipt | None:
         """This receipt, or a copy in which whatever cannot be pickled, such as a connection, is replaced."""
         if testing_receipt.get():
@@ -117,11 +162,55 @@ class Receipt:
         source = f"{self.model or 'no model'}{', replayed' if self.replayed else ''}"
         lines = [f"ask at {self.site} ({source})", *(f"  | {line}" for line in self.prompt.splitlines())]
         for call in (call for turn in self.turns for call in turn.calls):
-            args = ", ".join(f"{name}={value!r}" for name, value in call.args.items())
-            lines.append(f"  {call.name}({args}) -> {call.error or repr(call.result)}")
+            args = ", ".join(f"{name}={value!r}" for name, value in _plain_args(call).items())
+            lines.append(f"  {call.name}({args}) -> {call.error or repr(_plain(call.result))}")
         lines.append(f"  = {self.value!r}" if self.error is None else f"  failed: {self.error!r}")
         lines.append(f"  {usage.input_tokens} tokens in, {usage.output_tokens} out, {self.duration:.2f} s")
-        return printable("\n".join(lines))
+        return printable(mask_keys("\n".join(lines)))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
+
+
+def _turn_data(turn: Turn) -> dict[str, Any]:
+    return {
+        "model": turn.model,
+        "response_id": turn.response_id,
+        "usage": turn.usage._asdict(),
+        "replayed": turn.replayed,
+        "dropped_params": list(turn.dropped_params),
+        "faults": [_fault_data(fault) for fault in turn.faults],
+        "calls": [
+            {
+                "name": call.name,
+                "args": _plain_args(call),
+                "result": _plain(call.result),
+                "outcome": call.outcome,
+                "error": call.error and mask_keys(call.error),
+                "duration": call.duration,
+            }
+            for call in turn.calls
+        ],
+    }
+
+
+def _fault_data(fault: Fault) -> dict[str, Any]:
+    return {"model": fault.model, "error": _error_data(fault.error), "usage": fault.usage._asdict()}
+
+
+def _error_data(error: BaseException | None) -> dict[str, Any] | None:
+    if error is None:
+        return None
+    code, message = (error.code, error.message) if isinstance(error, NolaError) else (None, str(error))
+    return {"type": type(error).__name__, "code": code, "message": mask_keys(message)}
+
+
+def _plain_args(call: Call) -> dict[str, Any]:
+    return {name: MASK if is_secret_field(name, value) else _plain(value) for name, value in call.args.items()}
+
+
+def _plain(value: Any) -> Any:
+    try:
+        return json.loads(jsontext.dumps(show(value, "value").data))  # The round trip leaves no Decimal.
+    except NolaError:
+        return f"<{type(value).__name__}>"

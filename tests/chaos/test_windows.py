@@ -22,7 +22,7 @@ def test_runs_sort_in_order_while_the_clock_stands_still(monkeypatch):
 
 
 def test_a_child_needs_no_empty_variable(tmp_path):
-    override.use_model(override.DRY_RUN, write_files(tmp_path, {"pyproject.toml": ""}))
+    override.use_model("ollama:a", write_files(tmp_path, {"pyproject.toml": ""}))
     for name in [name for name, value in os.environ.items() if not value]:
         del os.environ[name]
     assert override.project_config() is None

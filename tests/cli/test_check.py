@@ -20,7 +20,9 @@ COUNTER = "infer def bay() -> int:\n    return ask `the bay`: int\n"
 def project(tmp_path, monkeypatch):
     for name in ("VIRTUAL_ENV", "PYTHONPATH", "GITHUB_WORKSPACE"):
         monkeypatch.delenv(name, raising=False)
-    return lambda files: write_files(tmp_path / "project", {"pyproject.toml": "", "ruff.toml": "lint.select = []", **files})
+    return lambda files: write_files(
+        tmp_path / "project", {"pyproject.toml": "", "ruff.toml": "lint.select = []", **files}
+    )
 
 
 def found(folder, *paths, **options):

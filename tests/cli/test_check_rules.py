@@ -382,7 +382,9 @@ w = ask book(`a`: str, 1): int  #! NOLA2020
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     ignoring = '[tool.ty.rules]\nunused-ignore-comment = "ignore"\nblanket-ignore-comment = "ignore"\n'
-    return write_files(tmp_path_factory.mktemp("rules"), {**FILES, "pyproject.toml": ignoring, "ruff.toml": "lint.select = []"})
+    return write_files(
+        tmp_path_factory.mktemp("rules"), {**FILES, "pyproject.toml": ignoring, "ruff.toml": "lint.select = []"}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -432,7 +434,11 @@ def test_a_slot_is_blamed_at_its_own_place_however_the_call_is_laid_out(tmp_path
 
     lines += [f"x = ask {chance.choice(['', '`部品` '])}{call(chance.randrange(3))}" for _ in range(60)]
     source = "\n".join(lines) + "\n"
-    report = json.loads(nola("check", "--format=json", cwd=write_files(tmp_path, {"a.pyn": source, "ruff.toml": "lint.select = []"})).out)
+    report = json.loads(
+        nola(
+            "check", "--format=json", cwd=write_files(tmp_path, {"a.pyn": source, "ruff.toml": "lint.select = []"})
+        ).out
+    )
     blamed = [source.split("\n")[found["line"] - 1][found["column"] - 1 :] for found in report]
     assert len(blamed) == source.count("WRONG") > 30
     assert all(text.removeprefix("fault=").startswith("`WRONG") for text in blamed)

@@ -57,5 +57,5 @@ def test_asks_inside_tools_stay_out_of_it(resolve):
 
 
 def test_a_later_format_is_refused():
-    with pytest.raises(ValueError, match="Input should be 1"):
-        Conversation.model_validate_json('{"v": 2, "messages": []}')
+    with pytest.raises(ValueError, match="Input should be 1 or 2"):
+        Conversation.model_validate_json('{"v": 3, "messages": []}')

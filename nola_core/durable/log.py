@@ -1,0 +1,124 @@
+"""A run's records, folded into a tree of steps. No I/O, and nothing here depends on the program that runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from nola_core.durable.stored import decode
+from nola_core.errors import JournalError
+
+Record = dict[str, Any]
+Path = tuple[str | int, ...]
+"""Where a step stands within its parent: the index of each `gather` item around it, after a label such as "body"."""
+_CALL_STATES = {"wait": "waiting", "approve": "approved", "deny": "denied", "begin": "begun", "end": "ended"}
+
+
+@dataclass(frozen=True)
+class WaitingCall:
+    """A call that does not run until someone decides."""
+
+    key: str
+    id: str
+    name: str
+    args: dict[str, Any]
+    reason: Literal["approval", "interrupted"]
+
+
+@dataclass(eq=False)
+class Step:
+    """An ask, a call, or the history that a conversation had. The root stands for the run."""
+
+    id: str
+    opening: Record
+    parent: Step | None = None
+    number: int = 0
+    """That of the record which opened it."""
+    children: dict[str, Step] = field(default_factory=dict)
+    replies: list[Record] = field(default_factory=list)
+    failure: Record | None = None
+    """Why an ask failed, or what a call raised."""
+    state: str = "new"
+    """A call's: new, waiting, approved, denied, begun or ended."""
+    last: Record = field(default_factory=dict)
+    """The record that set the state."""
+    has_begun: bool = False
+
+    @property
+    def path(self) -> Path:
+        return tuple(self.opening["path"])
+
+    @property
+    def lane(self) -> int:
+        """0 if its function made it directly, and otherwise a number for the thread or task that did."""
+        return int(self.opening.get("lane", 0))
+
+    @property
+    def waits(self) -> bool:
+        """Whether this call needs a decision, provided that no one is running it."""
+        return self.state == "waiting" or (self.state == "begun" and not self.last["idempotent"])
+
+    def tree(self) -> Iterator[Step]:
+        yield self
+        for child in list(self.children.values()):
+            yield from child.tree()
+
+    def as_waiting(self, key: str) -> WaitingCall:
+        reason: Literal["approval", "interrupted"] = "interrupted" if self.has_begun else "approval"
+        return WaitingCall(key, self.id, self.opening["name"], decode(self.opening["args"]), reason)
+
+
+class Log:
+    def __init__(self, key: str, texts: Iterable[str]) -> None:
+        self.root = Step("", {"path": []})
+        self.steps = {"": self.root}
+        self.nonce = ""
+        """Random for each run, so that its calls' keys differ from those of any other."""
+        self.length = 0
+        for text in texts:
+            try:
+                self.apply(json.loads(text))
+            except (LookupError, TypeError, ValueError):
+                raise damaged(key, f"its record {self.length} cannot be read") from None
+
+    def apply(self, record: Record) -> None:
+        op = record["op"]
+        if op == "run":
+            self.nonce = record["nonce"]
+        elif op == "step":
+            parent = self.steps[record["parent"]]
+            parent.children[record["id"]] = self.steps[record["id"]] = Step(record["id"], record, parent, self.length)
+        else:
+            self._change(self.steps[record["id"]], op, record)
+        self.length += 1
+
+    def _change(self, step: Step, op: str, record: Record) -> None:
+        if op == "reply":
+            step.replies.append(record)
+            step.failure = None
+        elif op == "fail":
+            step.failure = {**record, "number": self.length}
+            if record.get("spent") and step.replies:
+                step.replies[-1]["spent"] = True
+        elif op == "again":
+            step.failure = None
+        elif op == "forget":
+            for each in step.tree():
+                self.root.replies += each.replies  # They were paid for, so budgets still count them.
+                del self.steps[each.id]
+            assert step.parent is not None
+            del step.parent.children[step.id]
+        else:
+            step.state, step.last, step.failure = _CALL_STATES[op], record, None
+            step.has_begun = step.has_begun or op == "begin"
+
+    def waiting(self, key: str) -> list[WaitingCall]:
+        """Those that wait for an approval come first."""
+        return [step.as_waiting(key) for step in sorted(self.root.tree(), key=lambda s: s.has_begun) if step.waits]
+
+
+def damaged(key: str, problem: str) -> JournalError:
+    hint = "restore the store from a backup; or find out what the run did, and abandon it"
+    return JournalError(f"the journal of the run {key!r} is damaged: {problem}", hint=hint)

@@ -1,0 +1,232 @@
+"""Python values as JSON and back, whole, with no pickle.
+
+What JSON lacks is written as `{"$": kind, ...}`. Reading builds only standard types and the classes that the function's
+return annotation leads to, so a store can never name code to run.
+"""
+
+from __future__ import annotations
+
+import base64
+import collections
+import dataclasses
+import datetime
+import decimal
+import fractions
+import inspect
+import ipaddress
+import math
+import pathlib
+import typing
+import uuid
+import zoneinfo
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, SecretBytes, SecretStr, TypeAdapter
+
+from nola_core.diagnostic import Diagnostic
+from nola_core.engine.matching import unwrapped
+from nola_core.errors import NolaError
+
+_DEEPEST = 100
+_SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, collections.deque)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)}
+_STANDARD: tuple[type, ...] = (
+    *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta, zoneinfo.ZoneInfo),
+    *(decimal.Decimal, fractions.Fraction, complex, uuid.UUID, type(pathlib.Path()), type(pathlib.PurePath())),
+    *(ipaddress.IPv4Address, ipaddress.IPv6Address, SecretStr, SecretBytes),
+)
+
+
+class Unstorable(Exception):
+    """A value that has no JSON form. The argument is its type's name."""
+
+
+def encode(value: Any, lenient: bool = False, above: tuple[int, ...] = ()) -> Any:
+    """With `lenient`, which is for telling arguments apart, a secret or what has no JSON form counts by its type."""
+    kind = type(value)
+    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+        return value
+    try:
+        if id(value) in above or len(above) > _DEEPEST or (lenient and isinstance(value, SecretStr | SecretBytes)):
+            raise Unstorable(kind.__name__)
+        return _encode(value, lambda inner: encode(inner, lenient, (*above, id(value))))
+    except Unstorable:
+        if lenient:
+            return {"$": "opaque", "class": kind.__qualname__}
+        raise
+
+
+def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
+    kind = type(value)
+    named = {"class": kind.__qualname__}
+    if (fields := _fields(value)) is not None:
+        return {"$": "record", **named, "v": {name: inner(item) for name, item in fields.items()}}
+    if isinstance(value, Enum):
+        return {"$": "object", **named, "v": inner(value.value)}
+    if isinstance(value, SecretStr | SecretBytes):
+        return {"$": "object", **named, "v": inner(value.get_secret_value())}
+    if isinstance(value, list):
+        return list(map(inner, value))
+    if isinstance(value, Mapping):
+        name = kind.__name__ if kind in _MAPPINGS.values() else "dict"
+        if name == "dict" and all(type(key) is str and key != "$" for key in value):
+            return {key: inner(item) for key, item in value.items()}
+        return {"$": name, "v": [[inner(key), inner(item)] for key, item in value.items()]}
+    for name, sequence in _SEQUENCES.items():
+        if isinstance(value, sequence):
+            items = list(map(inner, value))
+            return {"$": name, "v": sorted(items, key=repr) if isinstance(value, set | frozenset) else items}
+    if isinstance(value, bytes | bytearray):
+        return {"$": "bytes", "v": base64.b64encode(value).decode("ascii")}
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else {"$": "float", "v": str(value)}
+    if isinstance(value, str | int):
+        return str.__str__(value) if isinstance(value, str) else int(value)
+    if isinstance(value, datetime.datetime) and isinstance(value.tzinfo, zoneinfo.ZoneInfo):
+        return {"$": "zoned", "v": value.isoformat(), "zone": value.tzinfo.key}
+    try:
+        known = next((base for base in kind.__mro__ if base in _STANDARD), kind)
+        if isinstance(value, Iterator) or callable(value):
+            raise TypeError
+        return {"$": "object", "class": known.__qualname__, "v": TypeAdapter(known).dump_python(value, mode="json")}
+    except (PydanticUserError, TypeError, ValueError):
+        raise Unstorable(kind.__name__) from None
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    kind = type(value)
+    if isinstance(value, BaseModel):
+        return {**{name: getattr(value, name, None) for name in type(value).model_fields}, **(value.model_extra or {})}
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+    elif hasattr(kind, "__attrs_attrs__"):
+        names = [field.name for field in kind.__attrs_attrs__]
+    elif isinstance(value, tuple) and hasattr(kind, "_fields"):
+        names = kind._fields
+    else:
+        return None
+    return {name: getattr(value, name, None) for name in names}
+
+
+def decode(data: Any, classes: Iterable[type] = ()) -> Any:
+    """A record of any other class comes back as a dict."""
+    return _Reader(classes).read(data)
+
+
+def result_of(function: Callable[..., Any], data: Any, given_by_hand: bool) -> Any:
+    """A stored result, as the function's return annotation says. Raises ValueError if it does not fit that."""
+    annotation = _return_annotation(function)
+    reader = _Reader(_classes_in(annotation))
+    value = reader.read(data)
+    if annotation is Any or not (given_by_hand or reader.met_unknown_class):
+        return value
+    try:
+        adapter = TypeAdapter(annotation)
+    except PydanticUserError:
+        return value
+    return adapter.validate_python(value, by_name=True)
+
+
+class _Reader:
+    def __init__(self, classes: Iterable[type]) -> None:
+        self._classes = {kind.__qualname__: kind for kind in (*_STANDARD, *classes)}
+        self.met_unknown_class = False
+
+    def read(self, data: Any) -> Any:
+        if isinstance(data, list):
+            return list(map(self.read, data))
+        if not isinstance(data, dict):
+            return data
+        if "$" not in data:
+            return {key: self.read(item) for key, item in data.items()}
+        tag, value = data["$"], self.read(data.get("v"))
+        if tag in _SEQUENCES:
+            return _SEQUENCES[tag](value)
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag]({_hashable(key): item for key, item in value})
+        if tag == "bytes":
+            return base64.b64decode(value)
+        if tag == "float":
+            return float(value)
+        if tag == "zoned":
+            return datetime.datetime.fromisoformat(value).astimezone(zoneinfo.ZoneInfo(data["zone"]))
+        if tag == "opaque":
+            return f"<{data['class']}>"
+        if (kind := self._classes.get(data["class"])) is None:
+            self.met_unknown_class = True
+            return value
+        return _built(kind, value) if tag == "record" else TypeAdapter(kind).validate_python(value)
+
+
+def _hashable(key: Any) -> Any:
+    return tuple(map(_hashable, key.values())) if isinstance(key, dict) else key
+
+
+def _built(kind: type, fields: dict[str, Any]) -> Any:
+    """The fields have been validated once. Validators could change them if they ran again."""
+    if issubclass(kind, BaseModel):
+        return kind(**fields) if hasattr(kind, "__table__") else kind.model_construct(**fields)  # SQLModel needs that.
+    if issubclass(kind, tuple):
+        return kind(**fields)
+    record = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def _return_annotation(function: Callable[..., Any]) -> Any:
+    *_, inner = unwrapped(function)
+    if isinstance(inner, type):
+        return inner
+    inner = inner if inspect.isroutine(inner) else type(inner).__call__
+    written = getattr(inner, "__annotations__", {}).get("return", Any)
+    try:  # Only the return annotation is evaluated, as those of the parameters may name what is not imported.
+        holder = type("Holder", (), {"__annotations__": {"return": written}})
+        return typing.get_type_hints(holder, getattr(inner, "__globals__", {}), include_extras=True)["return"]
+    except (NameError, TypeError):
+        return Any
+
+
+def _classes_in(annotation: Any) -> list[type]:
+    """The classes that an annotation names, with their subclasses and the classes of their fields."""
+    found: dict[int, Any] = {}
+    todo = [annotation]
+    while todo:
+        if id(each := todo.pop()) in found:
+            continue
+        found[id(each)] = each
+        todo += [*typing.get_args(each), typing.get_origin(each), getattr(each, "__value__", None)]
+        if isinstance(each, Enum):  # In a Literal
+            todo.append(type(each))
+        elif isinstance(each, type) and issubclass(each, BaseModel) and each is not BaseModel:
+            todo += [*each.__subclasses__(), *(field.annotation for field in each.model_fields.values())]
+        elif isinstance(each, type) and "__annotations__" in dir(each):
+            try:
+                todo += [*type.__subclasses__(each), *typing.get_type_hints(each).values()]
+            except (NameError, TypeError):
+                continue
+    return [each for each in found.values() if isinstance(each, type)]
+
+
+def encode_error(error: BaseException) -> dict[str, Any]:
+    kind, attributes = type(error), {name: each for name, each in vars(error).items() if name != "receipt"}
+    return {
+        "class": f"{kind.__module__}:{kind.__qualname__}",
+        "args": encode(list(error.args), True),
+        "attributes": encode(attributes, True),
+    }
+
+
+def decode_error(data: dict[str, Any]) -> Exception:
+    """An exception of the class that was raised, if this process has it. Its `__init__` does not run."""
+    kinds: list[type[Exception]] = [Exception]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    named = [kind for kind in kinds if f"{kind.__module__}:{kind.__qualname__}" == data["class"]]
+    kind = named[-1] if named and not issubclass(named[-1], ExceptionGroup) else Exception
+    error = kind.__new__(kind)
+    error.args = tuple(decode(data["args"]))
+    vars(error).update(decode(data["attributes"], [Diagnostic] if issubclass(kind, NolaError) else []))
+    return error

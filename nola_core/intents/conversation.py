@@ -1,0 +1,92 @@
+"""A chat that outlives one ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+from nola_core.concurrency.io import IO
+from nola_core.engine.history import exchange_starts, shown, without_native
+from nola_core.engine.run_context import RunContext
+from nola_core.engine.saved_history import SavedHistory
+from nola_core.intents.asks import ask
+from nola_core.intents.base import Intent
+from nola_core.intents.importing import imported, user_turn
+from nola_core.jsontext import encodable
+from nola_core.options import is_count, require
+from nola_core.values.messages import AssistantMessage, Message, Statement
+
+_SUMMARIZE = (
+    "Summarize this conversation for the assistant who will carry it on. Keep every fact, name, number, decision and "
+    "open question, and say what each tool call did."
+)
+
+
+class Conversation(SavedHistory):
+    """The turns so far, tool turns included, in no vendor's form.
+
+    Save it with `model_dump_json()`, and load it with `Conversation.model_validate_json(text)`.
+    """
+
+    @classmethod
+    def from_messages(cls, messages: Iterable[Mapping[str, Any]]) -> Self:
+        """Bring in a history in the form of OpenAI's Chat Completions."""
+        return cls(messages=imported(messages))
+
+    def add(self, *, user: str | None = None, assistant: str | None = None) -> None:
+        """Add what was said outside any ask, such as a colleague's answer."""
+        given = [text for text in (user, assistant) if text is not None]
+        require(
+            bool(given) and all(isinstance(text, str) and text for text in given), "add", "user= or assistant= text"
+        )
+        if user is not None:
+            self.messages.append(user_turn(user))
+        if assistant is not None:
+            self.messages.append(AssistantMessage(encodable(assistant)))
+
+    def compact(self, keep: int = 4) -> Intent[str | None]:
+        """An intent to replace all but the last `keep` exchanges with a summary. Its result is that summary, if any."""
+        require(is_count(keep, 0), "compact", "a whole number of exchanges to keep, 0 or more")
+        return _Compaction(self, keep)
+
+
+class _Compaction(Intent[str | None]):
+    def __init__(self, chat: Conversation, keep: int) -> None:
+        super().__init__()
+        self._chat, self._keep = chat, keep
+
+    async def _perform(self, context: RunContext, io: IO) -> str | None:
+        messages = self._chat.messages
+        starts = [*exchange_starts(messages), len(messages)]
+        old = messages[: starts[max(len(starts) - 1 - self._keep, 0)]]
+        if not old:
+            return None
+        summarize = ask(_SUMMARIZE, {"conversation": _as_data(old)})
+        alone = context._replace(scopes=(), history=None)
+        summary = await self._attempts(lambda context: summarize._within(context, io), alone)
+        if messages[: len(old)] == old:  # Otherwise another compaction came first.
+            runs = tuple(run for message in old if message.role == "user" for run in message.journalled)
+            turn = replace(user_turn(summary, "summary of the conversation so far"), journalled=runs)
+            opening: list[Message] = [turn, AssistantMessage("Understood.")]
+            messages[:] = shown([*opening, *without_native(messages[len(old) :])])
+        return summary
+
+
+def _as_data(messages: list[Message]) -> list[Any]:
+    """The turns without Nola's wording, and with each piece of context once."""
+    turns: list[Any] = []
+    before: tuple[Statement, ...] = ()
+    for message in messages:
+        if message.role == "assistant":
+            calls = [{"call": call.name, "arguments": call.args} for call in message.tool_calls]
+            turns.append({"assistant": [message.text, *calls] if calls else message.text})
+        elif message.role == "tool":
+            turns.append({"tool": message.name, message.outcome: message.data})
+        elif message.data is not None and message.context is not None:
+            new = [part for statement in message.context if statement not in before for part in statement.parts]
+            turns.append({"user": [*new, *message.data["task"]]})
+            before = message.context
+        elif message.data is not None:
+            turns.append({"user": message.data})
+    return turns

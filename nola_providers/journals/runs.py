@@ -1,0 +1,143 @@
+"""`journal`: a store of runs, and the decisions on the calls that wait in it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from nola_core.config.discovery import relative_to_config
+from nola_core.durable.log import Log, WaitingCall
+from nola_core.durable.stored import Unstorable, encode
+from nola_core.errors import JournalError
+from nola_core.options import is_number, require
+from nola_core.redaction import mask_keys as mask_model_keys
+from nola_providers.journals.store import ENDED, Hold, RunRow, Store
+from nola_providers.ledger.volatile import Patterns, compiled, masked
+
+MAX_KEY = 500
+_SITTING_PATIENCE = 0.1
+_DECISION_PATIENCE = 5.0
+"""A decision may come while the sitting that asked for it is still closing."""
+
+
+def journal(store: str | os.PathLike[str]) -> Journal:
+    """The runs in a SQLite file or, with the `postgres` extra, at a `postgresql://` URL."""
+    wanted = 'a file such as "runs.db", or a postgresql:// URL'
+    require(isinstance(store, str | os.PathLike) and store not in ("", ":memory:"), "journal", wanted)
+    if isinstance(store, str) and "://" in store:
+        require(store.startswith(("postgresql://", "postgres://")), "journal", wanted)
+        from nola_providers.journals.postgres import PostgresStore
+
+        return Journal(PostgresStore(store), store)
+    from nola_providers.journals.sqlite import SqliteStore
+
+    path = relative_to_config(store)
+    return Journal(SqliteStore(path), path)
+
+
+class Journal:
+    def __init__(self, store: Store, location: str | os.PathLike[str]) -> None:
+        self.store, self._location = store, location
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return journal, (self._location,)
+
+    def __repr__(self) -> str:
+        return f"journal({self.store.name!r})"
+
+    def opener(self, key: str, volatile: Iterable[str | re.Pattern[str]]) -> _Opener:
+        return _Opener(self, _checked(key), compiled(volatile))
+
+    def pending(self) -> list[WaitingCall]:
+        """The calls that wait for a decision, oldest run first."""
+        return [
+            call for run in self.store.runs("status IN ('running', 'paused', 'failed')") for call in self.waiting(run)
+        ]
+
+    def waiting(self, run: RunRow) -> list[WaitingCall]:
+        """One run's calls that wait. While it is running, a call that has begun is not one of them."""
+        calls = [] if run.status in ENDED else self.log(run.key).waiting(run.key)
+        return [call for call in calls if run.status != "running" or call.reason == "approval"]
+
+    def log(self, key: str) -> Log:
+        return Log(key, self.store.records(key))
+
+    def approve(self, key: str, id: str) -> None:
+        """Let a call run at the next sitting. One that was interrupted runs again."""
+        self._decide(key, id, {"op": "approve"})
+
+    def deny(self, key: str, id: str, reason: str = "") -> None:
+        """Refuse a call. The model is told the reason."""
+        require(isinstance(reason, str), "reason", "a str")
+        self._decide(key, id, {"op": "deny", "reason": reason})
+
+    def finish(self, key: str, id: str, result: Any) -> None:
+        """Say what a call's result was, so that it does not run."""
+        try:
+            value = encode(result)
+        except Unstorable as unstorable:
+            require(False, "finish", f"plain data, a dataclass or a model, and this result holds a {unstorable}")
+        self._decide(key, id, {"op": "end", "value": value, "by_hand": True})
+
+    def abandon(self, key: str) -> None:
+        """End a run that cannot go on. Its key stays used until it is pruned."""
+        with self._holding(key) as hold:
+            if hold.status == "finished":
+                raise JournalError(f"the run {hold.key!r} has finished", hint="there is nothing to abandon")
+            hold.append([], "abandoned")
+
+    def prune(self, older_than_days: float) -> int:
+        """Delete the finished and abandoned runs that were last touched this long ago, and return how many."""
+        require(is_number(older_than_days), "older_than_days", "a number of days, 0 or more")
+        return self.store.delete_ended(time.time() - older_than_days * 86_400)
+
+    def _decide(self, key: str, id: str, decision: dict[str, Any]) -> None:
+        with self._holding(key) as hold:
+            step = Log(hold.key, hold.records).steps.get(id) if isinstance(id, str) else None
+            if step is None or "name" not in step.opening:
+                raise JournalError(f"the run {hold.key!r} has no call {id!r}", hint="take an id from runs.pending()")
+            if decision.items() <= step.last.items():  # A double click
+                return
+            # Until the call has run, a yes can be taken back and a result that was given by hand can be corrected.
+            is_open = step.state in ("waiting", "approved", "begun") or (
+                "by_hand" in step.last and "by_hand" in decision
+            )
+            if not is_open or hold.status == "abandoned":
+                why = (
+                    "its run was abandoned" if is_open else "it was denied" if step.state == "denied" else "it has run"
+                )
+                message = f"the call {id} of `{step.opening['name']}` does not wait for a decision: {why}"
+                raise JournalError(message, hint="runs.pending() lists those that do")
+            hold.append([mask_model_keys(json.dumps({**decision, "id": id, "at": round(time.time(), 3)}))])
+
+    @contextlib.contextmanager
+    def _holding(self, key: str) -> Iterator[Hold]:
+        hold = self.store.hold(_checked(key), None, _DECISION_PATIENCE)
+        try:
+            yield hold
+        finally:
+            hold.release()
+
+
+class _Opener(NamedTuple):
+    journal: Journal
+    key: str
+    volatile: Patterns
+
+    def hold(self, tags: dict[str, Any]) -> Hold:
+        return self.journal.store.hold(self.key, tags, _SITTING_PATIENCE)
+
+    def without_volatile(self, content: Any) -> Any:
+        return masked(self.volatile, content) if self.volatile else content
+
+
+def _checked(key: object) -> str:
+    text = str(key) if isinstance(key, str | int | uuid.UUID) and not isinstance(key, bool) else ""
+    require(0 < len(text) <= MAX_KEY and text.isprintable(), "key", f"a str of 1 to {MAX_KEY} printable characters")
+    return text

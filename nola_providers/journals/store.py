@@ -1,0 +1,284 @@
+"""The tables of a journal, and the SQL that both databases share.
+
+A process has one connection to a store. A key has two protections: a lock, which its holder's death frees, and the
+holder's token in the run's row, which every write checks in case the lock was lost.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from nola_core.concurrency.io import pauses
+from nola_core.durable.log import damaged
+from nola_core.errors import JournalError, RunBusy
+
+T = TypeVar("T")
+VERSION = 1
+ENDED = ("finished", "abandoned")
+_RECONNECT_SECONDS = 10.0
+_TABLES = (
+    "CREATE TABLE IF NOT EXISTS nola_format (version INTEGER NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS nola_runs (key TEXT PRIMARY KEY, status TEXT NOT NULL, holder TEXT NOT NULL, "
+    "tags TEXT NOT NULL, records INTEGER NOT NULL, "
+    "started DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)",
+    "CREATE INDEX IF NOT EXISTS nola_runs_by_status ON nola_runs (status)",
+    "CREATE TABLE IF NOT EXISTS nola_records (key TEXT NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL, "
+    "PRIMARY KEY (key, number))",
+    f"INSERT INTO nola_format SELECT {VERSION} WHERE NOT EXISTS (SELECT 1 FROM nola_format)",
+)
+_inherited: list[Any] = []
+"""A parent process's connections. Closing one in a forked child would disturb the parent."""
+
+
+class RunRow(NamedTuple):
+    key: str
+    status: str
+    """running, paused, failed, finished or abandoned; or interrupted, if it was running and its holder is gone."""
+    tags: dict[str, Any]
+    started: float
+    updated: float
+
+
+class Store:
+    """A subclass supplies the connection and the locks."""
+
+    name: str
+    """For messages. It holds no password."""
+    errors: tuple[type[Exception], ...]
+    placeholder = "?"
+    begin = "BEGIN"
+
+    def __init__(self) -> None:
+        self._connection: Any = None
+        self._start_process()
+
+    def _start_process(self) -> None:
+        self._pid, self._mutex = os.getpid(), threading.RLock()
+        self._held: dict[str, Any] = {}
+
+    def connect(self) -> Any:
+        """A connection in autocommit mode, on which a commit reaches the disk."""
+        raise NotImplementedError
+
+    def has_tables(self) -> bool:
+        raise NotImplementedError
+
+    def before_creating_tables(self) -> None:
+        """Called inside the transaction that creates them."""
+        raise NotImplementedError
+
+    def try_lock(self, key: str) -> Any:
+        """Something to give to `unlock`, or None if another holder has the key."""
+        raise NotImplementedError
+
+    def unlock(self, key: str, lock: Any, run_has_ended: bool) -> None:
+        raise NotImplementedError
+
+    def is_disconnected(self) -> bool:
+        """After an error: whether a new connection may help."""
+        return False
+
+    def check_is_there(self) -> None:
+        """Raise if writes would succeed and yet be lost."""
+
+    def execute(self, sql: str, *values: Any) -> Any:
+        return self._connection.execute(sql.replace("?", self.placeholder), values)
+
+    def use(self, work: Callable[[], T], patience: float = 0) -> T:
+        """Do some work on the connection. If that is lost, connect again: once, or for `patience` seconds."""
+        if self._pid != os.getpid():
+            _inherited.append((self._connection, self._held))
+            self._connection = None
+            self._start_process()
+        waits = pauses(patience) if patience else iter([0.0])
+        while True:
+            with self._mutex:
+                was_connected = self._connection is not None
+                try:
+                    if not was_connected:
+                        self._open()
+                    self.check_is_there()
+                    return work()
+                except self.errors as error:
+                    pause = next(waits, None) if self.is_disconnected() and (was_connected or patience) else None
+                    if self.is_disconnected():
+                        self._connection = None
+                    if pause is None:
+                        raise self.failed(error) from None
+            time.sleep(pause)
+
+    def _open(self) -> None:
+        self._connection = self.connect()
+        try:
+            if not self.has_tables():
+                self._transaction(self._create_tables)
+            if (versions := [row[0] for row in self.execute("SELECT version FROM nola_format")]) != [VERSION]:
+                message = f"the journal {self.name} is in format {versions}, and this Nola reads format {VERSION}"
+                raise JournalError(message, hint="upgrade Nola")
+            for key in self._held:  # The locks went with the old connection. Each write checks who holds the key.
+                self.try_lock(key)
+        except BaseException:
+            self._connection.close()
+            self._connection = None
+            raise
+
+    def _create_tables(self) -> None:
+        self.before_creating_tables()
+        for statement in _TABLES:
+            self.execute(statement)
+
+    def _transaction(self, work: Callable[[], T]) -> T:
+        self.execute(self.begin)
+        try:
+            result = work()
+            self.execute("COMMIT")
+        except BaseException:
+            self._connection.rollback()
+            raise
+        return result
+
+    def failed(self, error: object) -> JournalError:
+        return JournalError(
+            f"the journal {self.name} cannot be used: {' '.join(str(error).split())}",
+            hint="mend the store, or make room on its disk, and run the intent again. No call ran that is not in it",
+        )
+
+    def hold(self, key: str, tags: dict[str, Any] | None, patience: float) -> Hold:
+        """Lock a key, and read its run. With `tags` this starts a sitting, and creates the run if there is none."""
+
+        def lock() -> bool:
+            if key in self._held or (taken := self.try_lock(key)) is None:
+                return False
+            self._held[key] = taken
+            return True
+
+        for pause in pauses(patience):  # `is_held` takes a free lock for a moment, so one failure proves nothing.
+            if self.use(lock):
+                break
+            time.sleep(pause)
+        else:
+            raise RunBusy(f"the run {key!r} is being run by another thread or process", hint="try again when that ends")
+        hold = Hold(self, key)
+        try:
+            self.use(lambda: self._transaction(lambda: self._take_over(hold, tags)))
+        except BaseException:
+            hold.release()
+            raise
+        return hold
+
+    def _take_over(self, hold: Hold, tags: dict[str, Any] | None) -> None:
+        key, now = hold.key, time.time()
+        if tags is not None:
+            self.execute(
+                "INSERT INTO nola_runs VALUES (?, 'running', '', '{}', 0, ?, ?) ON CONFLICT DO NOTHING", key, now, now
+            )
+        self.execute("UPDATE nola_runs SET holder = ? WHERE key = ?", hold.token, key)
+        row = self.execute("SELECT status, records FROM nola_runs WHERE key = ?", key).fetchone()
+        if row is None:
+            raise self._no_run(key)
+        hold.status, hold.length = row
+        hold.records = self._records(key)
+        if tags is not None and len(hold.records) != hold.length and hold.status != "abandoned":
+            raise damaged(key, f"it has {len(hold.records)} of its {hold.length} records")
+        if tags is not None and hold.status not in ENDED:
+            self.execute("UPDATE nola_runs SET status = 'running' WHERE key = ?", key)
+            if tags:
+                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", json.dumps(tags), key)
+
+    def append(self, hold: Hold, records: Sequence[str], status: str | None) -> None:
+        def write() -> None:
+            changed = self.execute(
+                "UPDATE nola_runs SET records = ?, updated = ?, status = COALESCE(?, status) "
+                "WHERE key = ? AND holder = ?",
+                *(hold.length + len(records), time.time(), status, hold.key, hold.token),
+            )
+            if changed.rowcount != 1:
+                message = f"the run {hold.key!r} was taken over by another holder while this one was running it"
+                raise RunBusy(message, hint="run the intent again when the other has ended")
+            for number, record in enumerate(records, hold.length):
+                # The connection may have been lost after a commit, and then the rows are there already.
+                self.execute(
+                    "INSERT INTO nola_records VALUES (?, ?, ?) ON CONFLICT DO NOTHING", hold.key, number, record
+                )
+
+        self.use(lambda: self._transaction(write), _RECONNECT_SECONDS)
+
+    def release(self, key: str, run_has_ended: bool) -> None:
+        with self._mutex:
+            if self._pid == os.getpid():
+                self.unlock(key, self._held.pop(key), run_has_ended)
+
+    def is_held(self, key: str) -> bool:
+        def probe() -> bool:
+            if key in self._held or (lock := self.try_lock(key)) is None:
+                return True
+            self.unlock(key, lock, False)
+            return False
+
+        return self.use(probe)
+
+    def runs(self, where: str = "TRUE", *values: Any) -> list[RunRow]:
+        sql = f"SELECT key, status, tags, started, updated FROM nola_runs WHERE {where} ORDER BY started, key"
+        return [
+            RunRow(
+                key,
+                "interrupted" if status == "running" and not self.is_held(key) else status,
+                json.loads(tags),
+                *times,
+            )
+            for key, status, tags, *times in self.use(lambda: self.execute(sql, *values).fetchall())
+        ]
+
+    def run(self, key: str) -> RunRow:
+        for row in self.runs("key = ?", key):
+            return row
+        raise self._no_run(key)
+
+    def records(self, key: str) -> list[str]:
+        return self.use(lambda: self._records(key))
+
+    def _records(self, key: str) -> list[str]:
+        return [row[0] for row in self.execute("SELECT record FROM nola_records WHERE key = ? ORDER BY number", key)]
+
+    def delete_ended(self, before: float) -> int:
+        ended = "status IN ('finished', 'abandoned') AND updated < ?"
+
+        def delete() -> int:
+            keys = self.execute(f"DELETE FROM nola_runs WHERE {ended} RETURNING key", before).fetchall()
+            for (key,) in keys:
+                self.execute("DELETE FROM nola_records WHERE key = ?", key)
+            return len(keys)
+
+        return self.use(lambda: self._transaction(delete))
+
+    def _no_run(self, key: str) -> JournalError:
+        return JournalError(f"the journal {self.name} has no run {key!r}", hint="`nola runs STORE list` shows its keys")
+
+    def __del__(self) -> None:
+        if getattr(self, "_connection", None) is None:
+            return
+        if self._pid == os.getpid():
+            self._connection.close()
+        else:
+            _inherited.append(self._connection)
+
+
+class Hold:
+    """One holder's lock on a key."""
+
+    def __init__(self, store: Store, key: str) -> None:
+        self._store, self.key, self.token = store, key, os.urandom(8).hex()
+        self.status, self.length = "", 0
+        self.records: list[str] = []
+
+    def append(self, records: Sequence[str], status: str | None = None) -> None:
+        self._store.append(self, records, status)
+        self.status, self.length = status or self.status, self.length + len(records)
+
+    def release(self) -> None:
+        self._store.release(self.key, self.status in ENDED)
