@@ -17,6 +17,7 @@ import json
 import time
 from typing import TYPE_CHECKING, Any
 
+from nola_core.config.settings import current_layer
 from nola_core.errors import NolaError, missing_extra
 from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply, Request
@@ -37,7 +38,11 @@ if TYPE_CHECKING:
 _CONTENT_LIMIT = 100_000
 _PROVIDERS = {"google": "gcp.gemini"}
 _FINISH_REASONS = {"end": "stop", "length": "length", "refusal": "content_filter"}
+_PROBLEMS = {"invalid": "invalid_call", "unknown": "unknown_outcome"}
 _PARAMS = {"temperature": "gen_ai.request.temperature", "max_output_tokens": "gen_ai.request.max_tokens"}
+# The boundaries that the conventions advise: 1 to 67,108,864 tokens, and 0.01 to 81.92 seconds.
+_TOKEN_BUCKETS = [4**power for power in range(14)]
+_SECOND_BUCKETS = [2**power / 100 for power in range(14)]
 _ENTERED_FOR = context.create_key("nola event")
 
 
@@ -59,7 +64,7 @@ def observer(
 class _Open:
     """A span that has not ended."""
 
-    __slots__ = ("chat", "labels", "request", "span", "started", "token")
+    __slots__ = ("chat", "discarded", "labels", "request", "span", "started", "token")
 
     def __init__(self, span: trace.Span) -> None:
         self.span, self.started = span, time.perf_counter()
@@ -67,14 +72,26 @@ class _Open:
         self.chat: _Open | None = None
         self.request: Request | None = None
         self.labels: dict[str, str] = {}
+        self.discarded: list[Usage] = []
+        """The usage of replies that were discarded during the current request."""
 
 
 class _Reporter:
     def __init__(self, content: bool, tracer: trace.Tracer, meter: metrics.Meter) -> None:
         self._content, self._tracer = content, tracer
         self._open: dict[int, _Open] = {}
-        self._tokens = meter.create_histogram("gen_ai.client.token.usage", "{token}", "Tokens in a request or a reply.")
-        self._seconds = meter.create_histogram("gen_ai.client.operation.duration", "s", "Time from request to reply.")
+        self._tokens = meter.create_histogram(
+            "gen_ai.client.token.usage",
+            "{token}",
+            "Tokens in a request or a reply.",
+            explicit_bucket_boundaries_advisory=_TOKEN_BUCKETS,
+        )
+        self._seconds = meter.create_histogram(
+            "gen_ai.client.operation.duration",
+            "s",
+            "Time from request to reply.",
+            explicit_bucket_boundaries_advisory=_SECOND_BUCKETS,
+        )
 
     def __call__(self, event: Event) -> None:
         if handler := getattr(self, f"_on_{event.kind}", None):
@@ -88,7 +105,7 @@ class _Reporter:
         return _Open(self._tracer.start_span(f"{operation} {subject}".rstrip(), parent, attributes=attributes, **more))
 
     def _enter(self, opened: _Open, event: Event) -> _Open:
-        # With two of these observers, only the first may: they would leave in the order in which they entered.
+        # With two of these observers, only the first makes its span current. Both would detach in the wrong order.
         if context.get_value(_ENTERED_FOR) != (mark := (event.kind, event.id)):
             opened.token = context.attach(context.set_value(_ENTERED_FOR, mark, trace.set_span_in_context(opened.span)))
         return opened
@@ -115,16 +132,21 @@ class _Reporter:
     def _on_ask_start(self, event: Event) -> None:
         assert event.receipt is not None
         path, _, line = event.receipt.site.rpartition(":")
-        place = {"code.file.path": path, "code.line.number": int(line)}
+        tags = getattr(event.receipt, "tags", {})
+        attributes = {"code.file.path": path, "code.line.number": int(line)}
+        attributes |= {f"nola.tag.{name}": _tag(name, value) for name, value in tags.items()}
         # An ask that ran on an executor is already over, and has its duration.
         started = time.time_ns() - int(event.receipt.duration * 1e9)
-        self._open[event.id] = self._start("invoke_agent", "", place, None, start_time=started)
+        self._open[event.id] = self._start("invoke_agent", "", attributes, None, start_time=started)
 
     def _on_ask_end(self, event: Event) -> None:
         ask, receipt = self._open.pop(event.id), event.receipt
         assert receipt is not None
         self._end_chat(ask, event.error)
         ask.span.set_attributes({"nola.turns": len(receipt.turns), "nola.replayed": receipt.replayed})
+        # Not on the chat spans too, or a sum over spans would count it twice. An unknown cost is left out.
+        if ask.span.is_recording() and any(receipt.usage) and (cost := receipt.cost) is not None:
+            ask.span.set_attribute("nola.cost", float(cost))
         if ask.request is None and receipt.model:  # No chat span has its tokens, so none are counted twice.
             ask.span.set_attributes({"gen_ai.response.model": receipt.model, **_usage(receipt.usage)})
         self._end(ask, event.error)
@@ -152,6 +174,10 @@ class _Reporter:
         ask.chat.labels["gen_ai.response.model"] = reply.model
         span.set_attribute("gen_ai.response.finish_reasons", [reason])
         span.set_attributes({"nola.replayed": reply.replayed, **_usage(reply.usage)})
+        if reply.response_id:
+            span.set_attribute("gen_ai.response.id", reply.response_id)
+        if reply.dropped_params:
+            span.set_attribute("nola.dropped_params", reply.dropped_params)
         if self._content and span.is_recording():
             message = _message(AssistantMessage(reply.text, tuple(reply.tool_calls)))
             span.set_attribute("gen_ai.output.messages", json.dumps([{**message, "finish_reason": reason}]))
@@ -167,12 +193,25 @@ class _Reporter:
         ask.span.set_attribute("gen_ai.provider.name", labels["gen_ai.provider.name"])
         seconds = time.perf_counter() - chat.started
         self._end(chat, error, problem)
+        paid, ask.discarded = ask.discarded, []
         if reply is None:
             self._seconds.record(seconds, {**labels, "error.type": problem or _error_type(error)})
         elif not reply.replayed:  # A replayed reply cost nothing.
             self._seconds.record(seconds, labels)
-            self._tokens.record(reply.usage.input_tokens, {**labels, "gen_ai.token.type": "input"})
-            self._tokens.record(reply.usage.output_tokens, {**labels, "gen_ai.token.type": "output"})
+            paid.append(reply.usage)
+        for usage in paid:
+            self._tokens.record(usage.input_tokens, {**labels, "gen_ai.token.type": "input"})
+            self._tokens.record(usage.output_tokens, {**labels, "gen_ai.token.type": "output"})
+
+    def _on_fault(self, event: Event) -> None:
+        ask, fault = self._open[event.id], event.value
+        attributes: dict[str, Any] = {"gen_ai.request.model": fault.model, "error.type": fault.error.code}
+        if any(fault.usage):  # A reply came, was paid for, and was discarded.
+            attributes |= _usage(fault.usage)
+            ask.discarded.append(fault.usage)
+        if self._content:
+            attributes["nola.error_message"] = redact(fault.error.message, _CONTENT_LIMIT)
+        (ask.chat or ask).span.add_event("nola.fault", attributes)
 
     def _on_invalid(self, event: Event) -> None:
         attributes: dict[str, Any] = {"nola.problem_count": len(event.value)}
@@ -182,21 +221,26 @@ class _Reporter:
 
     def _on_tool_start(self, event: Event) -> None:
         ask, call, name = self._open.get(event.parent or 0), event.value, event.name
-        if call.outcome == "invalid" and not (ask and ask.request and any(t.name == name for t in ask.request.tools)):
+        is_offered = self._is_offered(event)
+        if call.outcome == "invalid" and not is_offered:
             name = redact(name, 200) if self._content else "unknown"
         tool = self._start("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}, ask)
         self._open[event.id] = self._enter(tool, event)
         if self._content and tool.span.is_recording():
-            args = {name: HIDDEN if is_secret_field(name, value) else value for name, value in call.args.items()}
-            tool.span.set_attribute("gen_ai.tool.call.arguments", _data(args))
+            tool.span.set_attribute("gen_ai.tool.call.arguments", _data(call.args, is_offered))
+
+    def _is_offered(self, event: Event) -> bool:
+        """Whether this is a call of one of the ask's tools, and not a call intent's function or a made-up name."""
+        ask = self._open.get(event.parent or 0)
+        return bool(ask and ask.request and any(tool.name == event.name for tool in ask.request.tools))
 
     def _on_tool_end(self, event: Event) -> None:
         tool, call = self._open.pop(event.id), event.value
         tool.span.set_attribute("nola.tool.outcome", call.outcome)
         if self._content and tool.span.is_recording() and call.outcome != "raised":
             result = call.result if call.outcome == "ok" else call.error
-            tool.span.set_attribute("gen_ai.tool.call.result", _data(result))
-        self._end(tool, event.error, "invalid_call" if call.outcome == "invalid" else "")
+            tool.span.set_attribute("gen_ai.tool.call.result", _data(result, self._is_offered(event)))
+        self._end(tool, event.error, _PROBLEMS.get(call.outcome, ""))
 
 
 def _error_type(error: BaseException | None) -> str:
@@ -208,6 +252,7 @@ def _usage(usage: Usage) -> dict[str, int]:
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
     }
 
 
@@ -226,9 +271,25 @@ def _message(message: Message) -> dict[str, Any]:
     return {"role": message.role, "parts": parts}
 
 
-def _data(value: Any) -> str:
-    """JSON where the value has that form. A call intent's plain arguments and its result may be anything."""
+def _tag(name: str, value: Any) -> Any:
+    if is_secret_field(name, value):
+        return HIDDEN
+    return value if isinstance(value, int | float) else redact(str(value), 1000)
+
+
+def _data(value: Any, is_sent: bool) -> str:
+    """JSON, as the model reads it. A call intent's arguments and result may be anything, and are never sent.
+
+    Objects among those are only previewed, because serializing one could read a file or run a query.
+    """
+    if not is_sent:
+        is_object = type(value) is dict
+        value = {name: _previewed(item) for name, item in value.items()} if is_object else _previewed(value)
     try:
-        return redact(show(value, "a value").text, _CONTENT_LIMIT)
+        return redact(show(value, "a value", False, current_layer().config().send_secrets).text, _CONTENT_LIMIT)
     except NolaError:
         return preview(value, _CONTENT_LIMIT)
+
+
+def _previewed(value: Any) -> Any:
+    return value if value is None or isinstance(value, str | int | float) else preview(value, _CONTENT_LIMIT)

@@ -124,6 +124,10 @@ def redact(text: str, limit: int, send_secrets: Collection[str] = ()) -> str:
     return head if max(len(text), len(head)) <= limit else head[:limit] + "…"
 
 
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
 def safe_length(text: str) -> int:
     """How much of a stream's text so far can be redacted now. The rest may be the start of a key."""
     end = len(text)
@@ -186,13 +190,15 @@ def _keys_in_environment() -> dict[str, str]:
     if _environment[0] != current:
         snapshot, found = dict(current), {}
         for name, value in os.environ.copy().items():
-            if key := _key_in_variable(_folded(name), value.strip()):
+            if key := key_in_variable(name, value):
                 found[key] = found[json.dumps(key, ensure_ascii=False)[1:-1]] = name
         _environment = snapshot, found
     return _environment[1]
 
 
-def _key_in_variable(name: str, value: str) -> str:
+def key_in_variable(name: str, value: str) -> str:
+    """The key that an environment variable with this name and value holds, or "" if it holds none."""
+    name, value = _folded(name), value.strip()
     if "://" in value and (login := re.match(r"[\w+.-]+://[^/:@]*:([^/@]+)@", value)):
         value = login[1]  # The password in a URL such as DATABASE_URL.
     elif name.endswith("key") and not name.endswith(_SECRET_FIELDS):

@@ -1,17 +1,20 @@
 """How each thing looks. These functions make lines and print nothing; all text from a trace goes through `safe`."""
 
 import os
+from decimal import Decimal
 
 from nola_cli.console.screen import Line, Span, clip, safe, width_of, wrap
 from nola_cli.console.store import Record
-from nola_cli.console.tree import Crowd, Node, Tally
+from nola_cli.console.tree import Group, Node, Tally
 from nola_cli.output import count
+from nola_core.models.prices import Usage
 
 _RAILS = {"invocation": "magenta", "ask": "cyan", "tool": "dim"}
 _PARTS = {"words": ("`{}`", "green"), "value": ("{}", "bold"), "tools": ("[{}]", "blue"), "call": ("{}(…)", "blue")}
 _OK, _FAILED, _STOPPED, _AGAIN = ("✓ ", "bold green"), ("✗ ", "bold red"), ("■ ", "yellow"), ("↻ ", "yellow")
+_WARNING = ("! ", "yellow")
 FAILURES_LISTED = 10
-"""For each error code in a folded crowd."""
+"""For each error code in a folded group."""
 _NARROWEST = 16
 _DEEPEST = 8
 
@@ -23,7 +26,7 @@ class Layout:
         self._here = os.path.join(os.getcwd(), "")
 
     def gutter(self, node: Node | None) -> Line:
-        """What stands to the left of the lines inside a node."""
+        """The vertical rails to the left of the lines inside a node."""
         path = node.path()[-_DEEPEST:] if node else []
         return [("  " if above.kind == "tool" else "│ ", _RAILS[above.kind]) for above in path]
 
@@ -79,6 +82,8 @@ class Layout:
             return self.row(outer, self.title(node), [*inner, ("  ", "")], note, 1 if node.announced else 2)
         corner = [*outer, ("╭ ", _RAILS[node.kind])]
         lines = self.row(corner, self.title(node), inner, note, 1 if node.announced else 3)
+        if tags := node.start.get("tags"):
+            lines.append(inner + clip([(f"tags: {safe(tags)}", "dim")], self.room(node) + 2))
         if self.verbose and "prompt" in node.question and not node.announced:
             for name in ("system", "prompt"):
                 if node.question[name]:
@@ -87,22 +92,37 @@ class Layout:
         values = node.question.get("values", [])[: 1 if node.announced else 4]
         return lines + [inner + clip([(safe(value), "dim")], self.room(node) + 2) for value in values]
 
-    def turn(self, node: Node, reply: Record, seconds: float) -> Line:
-        tokens_in, tokens_out, cached, *_ = reply["usage"]
+    def turn(self, node: Node, reply: Record, seconds: float, cost: Decimal | None) -> list[Line]:
+        usage = Usage(*reply["usage"])
         facts = [
             f"turn {node.own_turns}",
-            tokens(tokens_in, tokens_out) + (f", {cached:,} cached" if cached else ""),
+            tokens(usage.input_tokens, usage.output_tokens),
+            f"{usage.cached_tokens:,} cached" if usage.cached_tokens else "",
+            f"{usage.cache_write_tokens:,} written to cache" if usage.cache_write_tokens else "",
+            "" if cost is None else dollars(cost),
             duration(seconds),
             "replayed" if reply["replayed"] else "",
+            reply.get("response_id", "") if self.verbose else "",
         ]
-        return clip([*self.gutter(node.parent), ("├ ", _RAILS["ask"]), (dotted(facts), "dim")], self.width)
+        left = [*self.gutter(node.parent), ("├ ", _RAILS["ask"])]
+        return self.facts(left, [*self.gutter(node), ("  ", "")], facts)
+
+    def fault(self, node: Node, fault: Record) -> list[Line]:
+        """A request that failed, and was repeated or passed to another model."""
+        paid = f" ({tokens(*fault['usage'][:2])} discarded)" if any(fault["usage"]) else ""
+        return self.block(node, _AGAIN, f"{fault['model']} failed{paid}: {fault['error']}", "yellow", rows=2)
+
+    def dropped(self, node: Node, model: str, params: list[str]) -> list[Line]:
+        return self.block(node, _WARNING, f"not sent, as {model} does not take it: {', '.join(params)}", "yellow")
 
     def ending(self, node: Node, end: Record) -> list[Line]:
         """Its result or error, unless that has just been shown for a child or as a stream, and its last line."""
         error, stopped, tool = end.get("error"), end.get("stopped"), node.kind == "tool"
         result = end.get("text", end.get("value"))
         lines: list[Line] = []
-        if stopped:
+        if end.get("outcome") == "unknown":
+            lines = self.block(node, ("? ", "bold yellow"), f"outcome unknown: {error}".removesuffix(": "), "yellow")
+        elif stopped:
             lines = self.block(node, _STOPPED, "stopped", "dim") if tool else []
         elif error is not None:
             if tool or not (node.last_error and error.endswith(node.last_error)):
@@ -130,18 +150,18 @@ class Layout:
         gap = self.width - width_of(lines[-1]) - len(note) if self.aligned else 2
         return [*lines[:-1], [*lines[-1], (" " * gap, ""), (note, "dim")]]
 
-    def crowd_ending(self, crowd: Crowd) -> list[Line]:
-        gutter, failed = self.gutter(crowd.parent), crowd.failures.total()
+    def group_ending(self, group: Group) -> list[Line]:
+        gutter, failed = self.gutter(group.parent), group.failures.total()
         lines = [
             [*gutter, (f"  … and {number - FAILURES_LISTED:,} more with {safe(code)}", "red")]
-            for code, number in crowd.failures.items()
+            for code, number in group.failures.items()
             if number > FAILURES_LISTED
         ]
-        total = max(crowd.total or 0, crowd.joined)
+        total = max(group.total or 0, group.joined)
         facts = [
-            (f"{crowd.done:,} of " if crowd.done < total else "") + count(total, crowd.noun),
+            (f"{group.done:,} of " if group.done < total else "") + count(total, group.noun),
             f"{failed:,} failed" if failed else "",
-            *describe(crowd.tally, crowd.latest - crowd.started),
+            *describe(group.tally, group.latest - group.started),
         ]
         bar = ("━━━ ", "red" if failed else "green")
         return lines + self.facts([*gutter, bar], [*gutter, ("    ", "")], facts, "bold")
@@ -154,7 +174,8 @@ class Layout:
             *describe(tally, seconds),
             "no exit code" if status is None else f"exit code {status}" if status else "",
         ]
-        sign = _STOPPED if status in (None, 130) else _FAILED if status else ("! ", "yellow") if tally.failed else _OK
+        troubled = tally.failed or tally.unknown_outcomes
+        sign = _STOPPED if status in (None, 130) else _FAILED if status else _WARNING if troubled else _OK
         return self.facts([sign], [("  ", "")], facts, "bold")
 
     def facts(self, left: Line, under: Line, facts: list[str], lead: str = "dim") -> list[Line]:
@@ -169,7 +190,7 @@ class Layout:
         return [clip(line, self.width) for line in lines]
 
     def failure(self, node: Node, error: str, inputs: list[str]) -> list[Line]:
-        """A member of a folded crowd that failed: which one, and why."""
+        """A member of a folded group that failed: which one, and why."""
         gutter = self.gutter(node.parent)
         which = self.title(node) + ([("  " + safe(", ".join(inputs)), "dim")] if inputs else [])
         if inputs and width_of(which) > self.width - width_of(gutter) - 2:
@@ -180,18 +201,18 @@ class Layout:
             *self.row(under, [(safe(error), "red")], under, rows=2),
         ]
 
-    def bar(self, crowd: Crowd, now: float) -> Line:
-        failed, running = crowd.failures.total(), len(crowd.parent.children)
-        words = [(f"{crowd.done:,}/{crowd.total:,}" if crowd.total else f"{crowd.done:,} done", "bold")]
+    def bar(self, group: Group, now: float) -> Line:
+        failed, running = group.failures.total(), len(group.parent.children)
+        words = [(f"{group.done:,}/{group.total:,}" if group.total else f"{group.done:,} done", "bold")]
         words += [(f" · {failed:,} failed", "red")] if failed else []
-        words += [(f" · {running:,} running · {duration(now - crowd.started)}", "dim")]
+        words += [(f" · {running:,} running · {duration(now - group.started)}", "dim")]
         if not self.aligned:
             return words
         length = max(min(self.width - 52, 40), 10)
-        if crowd.gathers and not crowd.total:  # It reads an iterator, so no one knows how much is left.
+        if group.gathers and not group.total:  # It reads an iterator, so no one knows how much is left.
             at = int(now * 12) % (length - 3)
             return [("╌" * at, "dim"), ("━" * 4, "cyan"), ("╌" * (length - at - 4), "dim"), (" ", ""), *words]
-        full = min(length * crowd.done // max(crowd.total or crowd.joined, 1), length)
+        full = min(length * group.done // max(group.total or group.joined, 1), length)
         return [("━" * full, "cyan"), ("╌" * (length - full), "dim"), (" ", ""), *words]
 
 
@@ -200,10 +221,25 @@ def describe(tally: Tally, seconds: float) -> list[str]:
     replayed = "replayed" if tally.replayed == tally.turns else f"{tally.replayed:,} of {tally.turns:,} turns replayed"
     return [
         count(tally.corrections, "correction") if tally.corrections else "",
-        tokens(tally.tokens_in, tally.tokens_out) if tally.turns else "",
+        count(tally.faults, "failed request") if tally.faults else "",
+        count(tally.unknown_outcomes, "unknown outcome") if tally.unknown_outcomes else "",
+        tokens(tally.tokens_in, tally.tokens_out) if tally.turns or tally.tokens_in else "",
+        _cost(tally),
         duration(seconds),
         replayed if tally.replayed else "",
     ]
+
+
+def _cost(tally: Tally) -> str:
+    """A sum that lacks some prices says so, and one that lacks all is left out."""
+    if not tally.priced:
+        return ""
+    return dollars(tally.cost) + (f" + {count(tally.unpriced, 'unpriced turn')}" if tally.unpriced else "")
+
+
+def dollars(amount: Decimal) -> str:
+    """With as many decimals as it takes to show two digits, so that no cost reads as nothing."""
+    return f"${amount:,.{max(2, 1 - amount.adjusted())}f}" if amount else "$0"
 
 
 def tokens(tokens_in: int, tokens_out: int) -> str:
@@ -214,7 +250,3 @@ def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
     return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
-
-
-def dotted(facts: list[str]) -> str:
-    return " · ".join(filter(None, facts))

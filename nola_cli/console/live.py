@@ -16,8 +16,8 @@ def live_rows(layout: Layout, root: Node, open_path: list[Node], now: float) -> 
     def visit(node: Node, shown: Node | None) -> None:
         shown = node if node in open_path else shown
         gutter = layout.gutter(shown)
-        if node.crowd and node.crowd.folded:
-            rows.append([*gutter, spinner, *layout.bar(node.crowd, now)])
+        if node.group and node.group.folded:
+            rows.append([*gutter, spinner, *layout.bar(node.group, now)])
         elif node.children:
             for child in node.children:
                 if len(rows) <= _ROWS:

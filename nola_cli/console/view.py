@@ -1,21 +1,24 @@
 """What to show for each record, and when. A printed line is final, so a terminal, a pipe and `--last` read alike.
 
-- A line is printed under its node's headers. They are printed on need, and again if another node has come between.
-- Nodes that run at once form a crowd. Each keeps its lines back until it ends, or has run for long.
-- A crowd of more than a few is folded: a bar stands for it, and only its failures are listed.
+- A line is printed under its node's headers. They are printed when first needed, and again if another node has come between.
+- Nodes that run at once form a group. Each keeps its lines back until it ends, or has run for long.
+- A group of more than a few is folded: a bar stands for it, and only its failures are listed.
 """
 
 import contextlib
+from decimal import Decimal
 
 from nola_cli.console.layout import FAILURES_LISTED, Layout, duration
 from nola_cli.console.live import live_rows
 from nola_cli.console.screen import Line, Screen, safe, wrap
 from nola_cli.console.store import Record
-from nola_cli.console.tree import Crowd, Node
+from nola_cli.console.tree import Group, Node
+from nola_core.errors import NolaError
+from nola_core.models.prices import Usage, pricing_from
 
-FEW = 12
-_SETTLE = 0.15
-"""Seconds to wait before a node is taken to be alone, or a crowd to be over."""
+MOST_UNFOLDED = 12
+_QUIET_SECONDS = 0.15
+"""Seconds to wait before a node is taken to be alone, or a group to be over."""
 _HOLD = 1.0
 _LONG_HOLD = 10.0
 _PIPED_PROGRESS = 5.0
@@ -29,8 +32,8 @@ class View:
         self.layout.width = screen.width
         self.root = Node("run", {"time": 0.0})
         self._running: dict[tuple[str, int], Node] = {}
-        self._crowds: dict[Crowd, float] = {}
-        """Each open crowd, and when its progress was last printed to a pipe."""
+        self._groups: dict[Group, float] = {}
+        """Each open group, and when its progress was last printed to a pipe."""
         self._open: list[Node] = []
         """The path to the node that the last line was in."""
         self._last_was = ""
@@ -39,20 +42,20 @@ class View:
 
     def output(self, data: bytes) -> None:
         """The program wrote this. All that happened before it is shown first."""
-        self._settle(float("inf"))
+        self._release_held(float("inf"))
         node = self.root
-        while len(node.children) == 1 and (child := next(iter(node.children))).among is None:
+        while len(node.children) == 1 and (child := next(iter(node.children))).member_of is None:
             node = child
         if node.streamed and node.request:
             node.echoed, node.unshown_text = True, ""
-        if self._last_was == "lines" and not self.root.children and not self.root.crowd and data.strip():
+        if self._last_was == "lines" and not self.root.children and not self.root.group and data.strip():
             self.screen.print([[]])
         self.screen.relay(data)
         self._last_was = "output"
 
     def record(self, record: Record) -> None:
         # A trace is a file like any other, and a damaged record costs only itself.
-        with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError):
+        with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, ArithmeticError, NolaError):
             self._now = max(self._now, record["time"])
             self._dispatch(record)
 
@@ -77,116 +80,119 @@ class View:
 
     def _gather(self, parent: Node, record: Record) -> None:
         if record["kind"] == "gather_start":
-            if parent.crowd and not parent.crowd.gathers and not parent.children:
-                self._disperse(parent.crowd)
-            crowd = parent.crowd or self._form(parent)
-            crowd.ends_with_gather = not crowd.gathers and not crowd.joined
-            crowd.total = record["total"] if crowd.ends_with_gather else None
-            crowd.gathers += 1
-            crowd.folded |= (record["total"] or 0) > FEW and not self.verbose
-        elif parent.crowd:
-            parent.crowd.gathers -= 1
-            if not parent.crowd.gathers and not parent.children:
-                self._disperse(parent.crowd)
+            if parent.group and not parent.group.gathers and not parent.children:
+                self._close_group(parent.group)
+            group = parent.group or self._open_group(parent)
+            group.ends_with_gather = not group.gathers and not group.joined
+            group.total = record["total"] if group.ends_with_gather else None
+            group.gathers += 1
+            group.folded |= (record["total"] or 0) > MOST_UNFOLDED and not self.verbose
+        elif parent.group:
+            parent.group.gathers -= 1
+            if not parent.group.gathers and not parent.children:
+                self._close_group(parent.group)
 
     def _start(self, node: Node, parent: Node) -> Node:
         self._show_turn(parent)
-        crowd = parent.crowd
-        if crowd and not crowd.gathers and not parent.children:
+        group = parent.group
+        if group and not group.gathers and not parent.children:
             # Quick members leave gaps in which none runs. One from the same line of code belongs with them.
-            more = node.kind != "tool" and node.origin in crowd.origins and self._now - crowd.latest < _SETTLE
-            if crowd.ends_with_gather or not more:
-                self._disperse(crowd)
-        if parent.children and not parent.crowd:
-            self._form(parent)
+            more = node.kind != "tool" and node.origin in group.origins and self._now - group.latest < _QUIET_SECONDS
+            if group.ends_with_gather or not more:
+                self._close_group(group)
+        if parent.children and not parent.group:
+            self._open_group(parent)
         parent.children[node] = None
-        if parent.crowd:
-            self._join(parent.crowd, node)
+        if parent.group:
+            self._join(parent.group, node)
         node.count(asks=node.kind == "ask", calls=node.kind == "tool")
         return node
 
-    def _form(self, parent: Node) -> Crowd:
-        crowd = parent.crowd = Crowd(parent, self._now, self._now)
-        self._crowds[crowd] = self._now
+    def _open_group(self, parent: Node) -> Group:
+        group = parent.group = Group(parent, self._now, self._now)
+        self._groups[group] = self._now
         for child in parent.children:
-            self._join(crowd, child)
-            crowd.started = min(crowd.started, child.start["time"])
-            crowd.tally.add(**{name: getattr(child.tally, name) for name in child.tally.__slots__})
-        return crowd
+            self._join(group, child)
+            group.started = min(group.started, child.start["time"])
+            group.tally.add(**{name: getattr(child.tally, name) for name in child.tally.__slots__})
+        return group
 
-    def _join(self, crowd: Crowd, node: Node) -> None:
-        node.among, crowd.noun = crowd, _NOUNS[node.kind]
-        crowd.origins.add(node.origin)
-        crowd.joined += 1
-        crowd.folded |= crowd.joined > FEW and not self.verbose
+    def _join(self, group: Group, node: Node) -> None:
+        node.member_of, group.noun = group, _NOUNS[node.kind]
+        group.origins.add(node.origin)
+        group.joined += 1
+        group.folded |= group.joined > MOST_UNFOLDED and not self.verbose
 
-    def _disperse(self, crowd: Crowd) -> None:
-        parent = crowd.parent
-        parent.crowd = None
-        del self._crowds[crowd]
-        if not crowd.folded:
-            for node, lines in crowd.finished:
-                self._say(node, lines, parent)
+    def _close_group(self, group: Group) -> None:
+        parent = group.parent
+        parent.group = None
+        del self._groups[group]
+        if not group.folded:
+            for node, lines in group.finished:
+                self._print(node, lines, parent)
         else:
-            self._say(parent, crowd.unlisted + self.layout.crowd_ending(crowd))
+            self._print(parent, group.unlisted + self.layout.group_ending(group))
 
     def _end(self, node: Node, record: Record) -> None:
         for child in list(node.children):  # Cancelled, and still unwinding on another thread.
             self._running.pop((child.start["process"], child.start["id"]))
             self._end(child, {"time": record["time"], "stopped": True})
-        if node.crowd:
-            self._disperse(node.crowd)
-        parent, crowd = node.parent or self.root, node.among
+        if node.group:
+            self._close_group(node.group)
+        parent, group = node.parent or self.root, node.member_of
         error = None if record.get("stopped") else record.get("error")
         failed = error is not None and record.get("outcome", "raised") == "raised"
         if failed and node.kind == "ask":
             node.count(failed=1)
+        if record.get("outcome") == "unknown":
+            node.count(unknown_outcomes=1)
         if not node.is_folded():
             self._show_text(node)
             if node.own_turns > 1:
                 self._show_turn(node)
             node.took = duration(record["time"] - node.start["time"]) if node.kind == "tool" else ""
-            self._say(node, self.layout.ending(node, record))
+            self._print(node, self.layout.ending(node, record))
         del parent.children[node]
         parent.last_result, parent.last_error = record.get("text", record.get("value")), error
         inputs = node.question.get("values") or node.inputs
         if failed or not parent.inputs:
             parent.inputs = inputs
-        if crowd is None:
+        if group is None:
             return
-        crowd.done += not record.get("stopped")
-        crowd.latest = record["time"]
+        group.done += not record.get("stopped")
+        group.latest = record["time"]
         if failed:
-            crowd.failures[code := str(error).partition(":")[0]] += 1
-            if crowd.failures[code] <= FAILURES_LISTED:
-                crowd.unlisted += self.layout.failure(node, str(error), inputs)
-        if crowd.folded:
-            if crowd.unlisted:
-                self._say(parent, crowd.unlisted)
-            crowd.unlisted = []
+            group.failures[code := str(error).partition(":")[0]] += 1
+            if group.failures[code] <= FAILURES_LISTED:
+                group.unlisted += self.layout.failure(node, str(error), inputs)
+        if group.folded:
+            if group.unlisted:
+                self._print(parent, group.unlisted)
+            group.unlisted = []
         else:
-            crowd.finished += node.held
-        if crowd.ends_with_gather and not crowd.gathers and not parent.children:
-            self._disperse(crowd)
+            group.finished += node.held
+        if group.ends_with_gather and not group.gathers and not parent.children:
+            self._close_group(group)
 
     # Within an ask
 
     def _on_request(self, node: Node, record: Record) -> None:
         self._show_turn(node)
         if node.unshown_reply and not node.invalid and "correction" in record:
-            self._say(node, self.layout.block(node, ("< ", "dim"), node.unshown_reply, rows=2))
+            self._print(node, self.layout.block(node, ("< ", "dim"), node.unshown_reply, rows=2))
         node.unshown_reply = ""
-        if node.crowd and not node.children:
-            self._disperse(node.crowd)
+        if node.group and not node.children:
+            self._close_group(node.group)
         if "prompt" in record:
             node.question = record
         node.request, node.model = record, record["model"]
         if node.invalid and "correction" in record:
             node.count(corrections=1)
-        node.streamed = node.echoed = node.invalid = False
+        node.streamed = node.echoed = node.invalid = node.faulted = False
         node.last_result = node.last_error = None
-        if self.verbose and "correction" in record:
-            self._say(node, self.layout.block(node, ("> ", "dim"), record["correction"], "dim"))
+        if self.verbose:
+            for sent in [record["correction"]] if "correction" in record else record.get("results", ()):
+                self._print(node, self.layout.block(node, ("> ", "dim"), sent, "dim"))
 
     def _on_text(self, node: Node, record: Record) -> None:
         node.streamed = True
@@ -201,60 +207,79 @@ class View:
         node.unshown_text = "".join([text for text, _ in last]) if full else rest
         if rows or full:
             node.text_since = record["time"]
-            self._say(node, [[*self.layout.gutter(node), ("  ", ""), *row] for row in rows + full])
+            self._print(node, [[*self.layout.gutter(node), ("  ", ""), *row] for row in rows + full])
 
     def _show_text(self, node: Node) -> None:
         if text := node.unshown_text:
             node.unshown_text = ""
-            self._say(node, [[*self.layout.gutter(node), ("  " + safe(text), "")]])
+            self._print(node, [[*self.layout.gutter(node), ("  " + safe(text), "")]])
 
     def _on_reply(self, node: Node, record: Record) -> None:
         request, node.request, node.model = node.request or record, None, record["model"]
-        tokens_in, tokens_out, *_ = record["usage"]
+        cost = _charge(node, record)
         node.own_turns += 1
-        node.count(turns=1, replayed=record["replayed"], tokens_in=tokens_in, tokens_out=tokens_out)
+        node.count(turns=1, replayed=record["replayed"])
+        node.faulted = False
+        self._show_text(node)
+        self._show_dropped(node, record)
         if node.is_folded():
             return
-        self._show_text(node)
-        node.unshown_turn = self.layout.turn(node, record, record["time"] - request["time"])
-        if record["calls"]:
+        node.unshown_turn = self.layout.turn(node, record, record["time"] - request["time"], cost)
+        if record["calls"] or any(record["usage"][2:]) or (self.verbose and record.get("response_id")):
             self._show_turn(node)
         if node.streamed:
             node.last_result = record["text"]
         elif record["text"].strip() and (record["calls"] or self.verbose):
             self._show_turn(node)
-            self._say(node, self.layout.block(node, ("< ", "dim"), record["text"], rows=2))
+            self._print(node, self.layout.block(node, ("< ", "dim"), record["text"], rows=2))
             node.last_result = record["text"]
         else:
             node.unshown_reply = record["text"].strip()
 
     def _show_turn(self, node: Node) -> None:
         """An ask's only turn needs no line, as its last line says the same."""
-        if line := node.unshown_turn:
+        if lines := node.unshown_turn:
             node.unshown_turn = None
             if node.own_turns > 1 or not any(kind == "call" for kind, _ in node.question.get("parts", ())):
-                self._say(node, [line])
+                self._print(node, lines)
+
+    def _show_dropped(self, node: Node, reply: Record) -> None:
+        """Each ask says so once. A folded group says so once for all its members."""
+        owner = node
+        while owner.parent and owner.is_folded():
+            owner = owner.parent
+        if names := [name for name in reply.get("dropped_params", ()) if name not in owner.dropped_params]:
+            owner.dropped_params.update(names)
+            self._print(owner, self.layout.dropped(owner, reply["model"], names))
+
+    def _on_fault(self, node: Node, record: Record) -> None:
+        if any(record["usage"]):  # A reply came, was paid for, and was discarded.
+            _charge(node, record)
+        node.count(faults=1)
+        self._show_text(node)
+        node.faulted = True
+        self._print(node, self.layout.fault(node, record))
 
     def _on_invalid(self, node: Node, record: Record) -> None:
         self._show_turn(node)
         node.invalid = True
-        self._say(
+        self._print(
             node, self.layout.block(node, ("↻ ", "yellow"), "invalid: " + "\n".join(record["problems"]), "yellow")
         )
 
     def _on_reset(self, node: Node, record: Record) -> None:
         self._show_text(node)
         self._show_turn(node)
-        if not node.invalid:
-            self._say(node, self.layout.block(node, ("↻ ", "yellow"), "trying again", "yellow"))
+        if not node.invalid and not node.faulted:
+            self._print(node, self.layout.block(node, ("↻ ", "yellow"), "trying again", "yellow"))
 
     # Printing
 
-    def _say(self, node: Node, lines: list[Line], through: Node | None = None) -> None:
-        """Print lines in `node`, unless a crowd between it and the run keeps them. `through` skips those below it."""
+    def _print(self, node: Node, lines: list[Line], through: Node | None = None) -> None:
+        """Print lines in `node`, unless a group between it and the run keeps them. `through` skips those below it."""
         for above in reversed((through or node).path()):
-            if above.among is not None:
-                if not above.among.folded:
+            if above.member_of is not None:
+                if not above.member_of.folded:
                     above.held.append((node, lines))
                 return
         path = node.path()
@@ -272,39 +297,39 @@ class View:
             self.screen.print(headers + lines)
             self._last_was = "lines"
 
-    def _settle(self, now: float) -> None:
+    def _release_held(self, now: float) -> None:
         """Print what was kept back in case more would come, if it has waited long enough."""
-        for crowd in reversed(list(self._crowds)):
-            if not crowd.gathers and not crowd.parent.children and now - crowd.latest > _SETTLE:
-                self._disperse(crowd)
-            elif not crowd.folded and now - crowd.started > _HOLD:
+        for group in reversed(list(self._groups)):
+            if not group.gathers and not group.parent.children and now - group.latest > _QUIET_SECONDS:
+                self._close_group(group)
+            elif not group.folded and now - group.started > _HOLD:
                 # On a terminal the live rows show that members are at work, so their blocks can stay whole for longer.
                 patience = _LONG_HOLD if self.screen.animated else _HOLD
-                running = [member.held for member in crowd.parent.children if now - member.start["time"] > patience]
-                for waiting in (crowd.finished, *running):
+                running = [member.held for member in group.parent.children if now - member.start["time"] > patience]
+                for waiting in (group.finished, *running):
                     for node, lines in waiting:
-                        self._say(node, lines, crowd.parent)
+                        self._print(node, lines, group.parent)
                     waiting.clear()
         node = self.root
-        while node.crowd is None and (child := next(iter(node.children), None)) and now - child.start["time"] > _SETTLE:
+        while node.group is None and (child := next(iter(node.children), None)) and now - child.start["time"] > _QUIET_SECONDS:
             node = child
         if node is not self.root and not node.announced:
-            self._say(node, [])
+            self._print(node, [])
 
     def tick(self, now: float) -> None:
-        """Let time pass."""
+        """Print what has waited long enough, and the progress of folded groups if the output is a pipe."""
         self.screen.measure()
         self.layout.width = self.screen.width
-        self._settle(now)
+        self._release_held(now)
         if self.screen.animated:
             return
         for node in self._running.values():
             if node.unshown_text and now - node.text_since > _HOLD:
                 self._show_text(node)
-        for crowd, printed in self._crowds.items():
-            if crowd.folded and now - printed > _PIPED_PROGRESS:
-                self._crowds[crowd] = now
-                self._say(crowd.parent, [self.layout.gutter(crowd.parent) + self.layout.bar(crowd, now)])
+        for group, printed in self._groups.items():
+            if group.folded and now - printed > _PIPED_PROGRESS:
+                self._groups[group] = now
+                self._print(group.parent, [self.layout.gutter(group.parent) + self.layout.bar(group, now)])
 
     def draw(self, now: float) -> None:
         if self.screen.animated:
@@ -315,9 +340,18 @@ class View:
         """End what the program left unfinished, and sum up the run."""
         for node in list(self.root.children):
             self._end(node, {"time": self._now, "stopped": True})
-        if self.root.crowd:
-            self._disperse(self.root.crowd)
+        if self.root.group:
+            self._close_group(self.root.group)
         self.screen.show_live([])
         summary = self.layout.summary(self.root.tally, self._now - (self.root.start["time"] or self._now), self._status)
         self.screen.print([[], *summary] if self._last_was else summary)
         self.screen.flush()
+
+
+def _charge(node: Node, record: Record) -> Decimal | None:
+    """Count a reply's tokens and cost. The cost is None if the price is unknown or the host reported no usage."""
+    usage, pricing = Usage(*record["usage"]), record.get("pricing")
+    cost = pricing_from(pricing).cost(usage) if pricing and any(usage) else None
+    node.count(tokens_in=usage.input_tokens, tokens_out=usage.output_tokens)
+    node.count(cost=cost or 0, priced=cost is not None, unpriced=cost is None)
+    return cost

@@ -6,9 +6,10 @@ import re
 import shutil
 import signal
 import time
+from collections.abc import Iterable
 
 from nola_cli.console import child
-from nola_cli.console.store import Trace
+from nola_cli.console.store import Record, Trace
 from nola_cli.processes import kill_group, signal_group
 from nola_core.errors import NolaError
 from nola_core.observe.trace import FOLDER_VARIABLE, MARK, UNMARKED
@@ -21,13 +22,21 @@ _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIG
 
 
 def show_last(verbose: bool) -> None:
+    trace = Trace.last()
+    show_records(trace.take(trace.lengths()), verbose)
+
+
+def show_records(records: Iterable[Record], verbose: bool) -> None:
+    """Print a run that is over, from its records in order. `nola_core.observe.trace` says what a record holds.
+
+    A last record of the kind `run_end` gives the exit code, as `status`. Without one, the run is shown as cut short.
+    """
     from nola_cli.console.screen import Screen
     from nola_cli.console.view import View
 
-    trace = Trace.last()
     view = View(Screen(), verbose)
-    for record in trace.take(trace.lengths()):
-        view.record(record)
+    for record in records:
+        view.record({"process": "", **record})
         view.screen.flush()
     view.finish()
 
@@ -103,7 +112,7 @@ class _Watcher:
         return status
 
     def _catch_up(self, last: bool = False) -> bool:
-        """Show output and events in the order in which they happened. Says whether there was much."""
+        """Show output and events in the order in which they happened. Returns whether there was much output."""
         # Lengths come first: whatever was printed before those events is then in the output that is read next.
         lengths = self.trace.lengths()
         fresh = self.program.read()

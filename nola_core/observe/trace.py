@@ -1,12 +1,14 @@
-"""The observer inside a program that `nola console` watches. It writes each event as a line of JSON.
+"""The observer inside a program that `nola console` watches. It writes each event as a record: one line of JSON.
 
 - Each process has a file of its own, and a line is one write, so neither threads nor processes need a lock.
-- The console also relays the program's standard output. After each line, a mark in that output names the file and
-  its length, which tells the console just where the event belongs among the program's own lines. Marks go only to
-  the very pipe or terminal that the console named, never to one that the program set up for a child.
-- All text passes through `redaction.redact`. A fault here ends the trace, never the program.
+- The console also relays the program's standard output. After each line, a marker in that output names the file and
+  its length, which tells the console where the event belongs among the program's own lines. Markers go only to the
+  pipe or terminal that the console named, never to one that the program set up for a child.
+- What the model was sent is written as it was sent, with its secrets already masked. All other text is redacted here.
+- A record holds a reply's pricing, not its cost. Looking up a price is slow at first, so the console does it.
+- A fault here ends the trace, never the program.
 
-A record has `kind` (an event's, or `gather_start`, `gather_end`), `time`, `id` and `parent`; `_details` has the rest.
+A record has `kind` (an event's, or `gather_start`, `gather_end`), `time`, `id` and `parent`; `details` has the rest.
 """
 
 from __future__ import annotations
@@ -21,18 +23,19 @@ from typing import Any
 
 from nola_core.concurrency import threads
 from nola_core.errors import NolaError
-from nola_core.models.protocol import Reply, Request
+from nola_core.models.protocol import Fault, Reply, Request
 from nola_core.observe.events import Event
 from nola_core.preview import preview, preview_fields
-from nola_core.redaction import redact, safe_length
+from nola_core.redaction import cut, redact, safe_length
 
 FOLDER_VARIABLE = "NOLA_TRACE"
 OUTPUT_VARIABLE = "NOLA_TRACE_OUTPUT"
 MARK = b"\x1b]nola;"
-"""Then the file's name, `;`, its length and BEL."""
+"""Starts a marker. The file's name, `;`, its length and BEL follow."""
 UNMARKED = "-unmarked"
-"""Ends the name of the file of a process whose output goes elsewhere."""
+"""The suffix of a trace file whose process writes no markers, because its output goes elsewhere."""
 WHOLE = 1_000_000
+_LONG = 4000
 _BRIEF = 400
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -52,6 +55,7 @@ def create(folder: str | os.PathLike[str], name: str) -> int:
 class Tracer:
     def __init__(self, folder: str) -> None:
         self._folder = folder
+        self.send_secrets: Callable[[], frozenset[str]] = frozenset
         self._output: int | None = None
         with contextlib.suppress(OSError):
             if identity(1) == os.environ.get(OUTPUT_VARIABLE):
@@ -63,45 +67,51 @@ class Tracer:
         self._name = f"{os.getpid()}-{os.urandom(2).hex()}{UNMARKED if self._output is None else ''}"
         self._file: int | None = None
         self._ended = False
-        self._unsettled: dict[int, str] = {}
+        self._held_back: dict[int, str] = {}
+        """For each stream, the end of its text, which may be the start of a key."""
 
     def __call__(self, event: Event) -> None:
         if self._ended or event.kind == "partial":
             return
         with contextlib.suppress(Exception):
             if event.kind == "text":
-                text = self._unsettled.pop(event.id, "") + event.value
+                text = self._held_back.pop(event.id, "") + event.value
                 end = safe_length(text)
-                self._unsettled[event.id] = text[end:]
+                self._held_back[event.id] = text[end:]
                 self.write("text", event.id, event.parent, {"text": redact(text[:end], WHOLE)})
                 return
-            if (rest := self._unsettled.pop(event.id, "")) and event.kind == "reply":
+            if (rest := self._held_back.pop(event.id, "")) and event.kind == "reply":
                 self.write("text", event.id, event.parent, {"text": redact(rest, WHOLE)})
-            self.write(event.kind, event.id, event.parent, _details(event))
+            self.write(event.kind, event.id, event.parent, details(event, self.send_secrets()))
 
-    def write(self, kind: str, id: int | None, parent: int | None, details: dict[str, Any]) -> None:
-        line = _encode({"kind": kind, "time": time.time(), "id": id, "parent": parent, **details})
+    def write(self, kind: str, id: int | None, parent: int | None, fields: dict[str, Any]) -> None:
+        line = _encode({"kind": kind, "time": time.time(), "id": id, "parent": parent, **fields})
         try:
             if self._file is None:  # Threads that race here open the same file, which does no harm.
                 self._file = create(self._folder, self._name)
             os.write(self._file, line.encode("ascii") + b"\n")
             if self._output is not None and kind != "ask_start":  # None of the user's code runs before the next event.
                 os.write(self._output, b"%s%s;%d\a" % (MARK, self._name.encode(), os.lseek(self._file, 0, os.SEEK_CUR)))
-        except BlockingIOError:  # The console finds the line without a mark too, a moment later.
+        except BlockingIOError:  # The console finds the line without a marker too, a moment later.
             pass
         except OSError:
             self._ended = True
 
 
-@functools.cache
-def observer(folder: str) -> Tracer:
-    return Tracer(folder)
+_tracer = functools.cache(Tracer)
+
+
+def observer(folder: str, send_secrets: Callable[[], frozenset[str]] = frozenset) -> Tracer:
+    """`send_secrets` gives that setting of the config that is in force."""
+    tracer = _tracer(folder)
+    tracer.send_secrets = send_secrets
+    return tracer
 
 
 @contextlib.contextmanager
 def gathering(parent: int | None, total: int | None) -> Iterator[Callable[[bool], None]]:
-    """Tell the console where a gather starts and ends. It draws the bar, so the value has nothing to do."""
-    tracer = observer(os.environ[FOLDER_VARIABLE])
+    """Tell the console where a gather starts and ends. It draws the bar, so the yielded callback does nothing."""
+    tracer = _tracer(os.environ[FOLDER_VARIABLE])
     tracer.write("gather_start", None, parent, {"total": total})
     try:
         yield lambda failed: None
@@ -109,40 +119,61 @@ def gathering(parent: int | None, total: int | None) -> Iterator[Callable[[bool]
         tracer.write("gather_end", None, parent, {})
 
 
-def _details(event: Event) -> dict[str, Any]:
+def details(event: Event, send_secrets: frozenset[str] = frozenset()) -> dict[str, Any]:
+    """What an event's record holds, besides its kind, time, id and parent."""
+
+    def text(words: str, limit: int = WHOLE) -> str:
+        return redact(words, limit, send_secrets)
+
     value, receipt = event.value, event.receipt
     match event.kind:
         case "invocation_start":
             return {"name": event.name}
         case "ask_start" if receipt is not None:
-            return {"name": redact(event.name, _BRIEF), "site": receipt.site}
+            tags = preview_fields(getattr(receipt, "tags", {}).items(), _BRIEF)
+            return {"name": text(event.name, _BRIEF), "site": receipt.site, "tags": tags}
         case "request" if receipt is not None:
-            details = {"model": redact(event.name, _BRIEF)}
+            model = {"model": text(event.name, _BRIEF)}
             if not receipt.turns:
-                details |= _question(value)
-            elif value.correction:
-                details["correction"] = redact(value.correction, WHOLE)
-            return details
+                return {**model, **_question(value), "system": text(value.config_system or "")}
+            if value.correction:
+                return {**model, "correction": text(value.correction)}
+            return {**model, "results": _results(value)}
         case "reply":
-            return _reply(value)
+            return {
+                "model": text(value.model, _BRIEF),
+                "text": text(value.text),
+                "calls": len(value.tool_calls),
+                "replayed": value.replayed,
+                "response_id": text(value.response_id, _BRIEF),
+                "dropped_params": value.dropped_params,
+                **_charge(value),
+            }
+        case "fault":
+            return {"model": text(value.model, _BRIEF), "error": text(_summary(value.error), _LONG), **_charge(value)}
         case "invalid":
-            return {"problems": [redact(problem, _BRIEF) for problem in value[:20]]}
+            return {"problems": [text(problem, _BRIEF) for problem in value[:20]]}
         case "tool_start":
-            return {"name": redact(event.name, _BRIEF), "args": preview_fields(value.args.items(), WHOLE)}
+            args = preview_fields(value.args.items(), WHOLE, exempt=send_secrets)
+            return {"name": text(event.name, _BRIEF), "args": args}
         case "tool_end" if value.outcome != "ok":
-            return {"outcome": value.outcome, "error": redact(value.error or "", WHOLE), **_stopped(event.error)}
-        case "tool_end" | "ask_end" | "invocation_end" if event.error is None:
-            result = value.result if event.kind == "tool_end" else value
-            if type(result) is str:
-                return {"text": redact(result, WHOLE)}
-            return {"value": preview(result, _BRIEF * 10 if event.kind == "invocation_end" else WHOLE)}
+            return {"outcome": value.outcome, "error": text(value.error or ""), **_stopped(event.error)}
+        case "tool_end" if type(value.result) is str:
+            return {"text": text(value.result)}
+        case "tool_end":
+            return {"value": preview(value.result, WHOLE, send_secrets)}
+        case "ask_end" | "invocation_end" if event.error is not None:
+            return {"error": text(_summary(event.error), _LONG), **_stopped(event.error)}
+        case "ask_end" | "invocation_end" if type(value) is str:
+            return {"text": text(value)}
         case "ask_end" | "invocation_end":
-            error = event.error
-            kind, message = (
-                (error.code, error.message) if isinstance(error, NolaError) else (type(error).__name__, error)
-            )
-            return {"error": redact(f"{kind}: {message}".removesuffix(": "), _BRIEF * 10), **_stopped(error)}
+            return {"value": preview(value, WHOLE if event.kind == "ask_end" else _LONG, send_secrets)}
     return {}
+
+
+def _summary(error: BaseException) -> str:
+    kind, message = (error.code, error.message) if isinstance(error, NolaError) else (type(error).__name__, error)
+    return f"{kind}: {message}".removesuffix(": ")
 
 
 def _stopped(error: BaseException | None) -> dict[str, Any]:
@@ -150,32 +181,33 @@ def _stopped(error: BaseException | None) -> dict[str, Any]:
     return {} if error is None or isinstance(error, Exception) else {"stopped": True}
 
 
+def _charge(source: Reply | Fault) -> dict[str, Any]:
+    return {"usage": source.usage, "pricing": None if source.pricing is None else source.pricing.as_data()}
+
+
 def _question(request: Request) -> dict[str, Any]:
-    data = getattr(request.transcript[-1], "data", None) or {}
+    prompts = (message.data for message in reversed(request.transcript) if message.role == "user" and message.data)
+    data = next(prompts, {})
     parts, values = [], []
     for part in data.get("task", ()):
         if isinstance(part, str):
-            parts.append(("words", redact(part, _BRIEF)))
+            parts.append(("words", cut(part, _BRIEF)))
         elif "tools" in part:
-            parts.append(("tools", redact(", ".join(part["tools"]), _BRIEF)))
+            parts.append(("tools", cut(", ".join(part["tools"]), _BRIEF)))
         else:
-            parts.append(("value", redact(part["name"], _BRIEF)))
-            values.append(preview_fields([(part["name"], part["value"])], _BRIEF, " = "))
+            parts.append(("value", cut(part["name"], _BRIEF)))
+            values.append(preview_fields([(part["name"], part["value"])], _BRIEF, " = ", exempt=None))
     if "call" in data:
         parts.append(("call", data["call"]))
-    return {
-        "parts": parts,
-        "values": values,
-        "system": redact(request.config_system or "", WHOLE),
-        "prompt": redact(request.prompt, WHOLE),
-    }
+    return {"parts": parts, "values": values, "prompt": cut(request.prompt, WHOLE)}
 
 
-def _reply(reply: Reply) -> dict[str, Any]:
-    return {
-        "model": redact(reply.model, _BRIEF),
-        "text": redact(reply.text, WHOLE),
-        "calls": len(reply.tool_calls),
-        "usage": reply.usage,
-        "replayed": reply.replayed,
-    }
+def _results(request: Request) -> list[str]:
+    """The last tool results as the model reads them. A str is left out, since `tool_end` shows it just so."""
+    results = []
+    for message in reversed(request.transcript):
+        if message.role != "tool":
+            break
+        if message.outcome == "ok" and message.text != message.data:
+            results.append(f"{message.name}: {cut(message.text, WHOLE)}")
+    return results[::-1]

@@ -110,7 +110,7 @@ def test_escape_codes_and_markup_are_shown_as_text(tour):
 
 def test_no_key_is_shown_or_written(tour):
     written = "".join(path.read_text(encoding="utf-8") for path in tour[0].glob(".nola/traces/*/*"))
-    assert "gravel [hidden]" in written
+    assert "gravel **********" in written
     for text in (written, tour[1].out):
         assert KEY[:6] not in text and KEY[-6:] not in text and "passed-by-hand" not in text
 
