@@ -120,4 +120,6 @@ class Node:
             node = node.parent
 
     def is_folded(self) -> bool:
-        return (self.member_of is not None and self.member_of.folded) or (self.parent is not None and self.parent.is_folded())
+        return (self.member_of is not None and self.member_of.folded) or (
+            self.parent is not None and self.parent.is_folded()
+        )

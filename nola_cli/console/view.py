@@ -1,6 +1,6 @@
 """What to show for each record, and when. A printed line is final, so a terminal, a pipe and `--last` read alike.
 
-- A line is printed under its node's headers. They are printed when first needed, and again if another node has come between.
+- A line is printed under its node's headers. They are printed once, and again if another node has come between.
 - Nodes that run at once form a group. Each keeps its lines back until it ends, or has run for long.
 - A group of more than a few is folded: a bar stands for it, and only its failures are listed.
 """
@@ -311,7 +311,11 @@ class View:
                         self._print(node, lines, group.parent)
                     waiting.clear()
         node = self.root
-        while node.group is None and (child := next(iter(node.children), None)) and now - child.start["time"] > _QUIET_SECONDS:
+        while (
+            node.group is None
+            and (child := next(iter(node.children), None))
+            and now - child.start["time"] > _QUIET_SECONDS
+        ):
             node = child
         if node is not self.root and not node.announced:
             self._print(node, [])

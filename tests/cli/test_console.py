@@ -14,6 +14,7 @@ import pytest
 from rich.cells import cell_len
 
 from nola_cli.console.screen import wrap
+from nola_cli.console.watching import show_records
 from tests.support.cli import NOLA, environment, nola, nola_process, write_files
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs process groups, modes and ordered output")
@@ -70,7 +71,7 @@ def assert_in_order(text, *pieces):
 @pytest.fixture(scope="module")
 def tour(tmp_path_factory):
     folder = project(tmp_path_factory.mktemp("tour"), TOUR)
-    return folder, nola_process("console", ".", "-v", cwd=folder, env={"SHOP_API_KEY": KEY}, input="Imke\n")
+    return folder, nola_process("console", ".", "--", "-v", cwd=folder, env={"SHOP_API_KEY": KEY}, input="Imke\n")
 
 
 @posix
@@ -289,3 +290,68 @@ ask("the minutes", returns=int).run()
     out = nola_process("console", cwd=project(tmp_path, program)).out
     assert_in_order(out, "turn 1", "< About forty, I think.", "turn 2", "= 40")
     assert "< 40" not in out
+
+
+PRICED = """
+from nola_core import NolaError, Reply, ToolCall, Usage, using
+from nola_core.models.prices import ListPrice, Price
+from nola_providers import fallback
+OWN = Price(input=1, output=2, cached="0.1", cache_write="1.25")
+def account(): return {"name": "Ann", "password": "hunter2", "api_key": "sk-" + "a1" * 12}
+first = Reply("", [ToolCall("account")], Usage(3000, 100, 1000, 2000), pricing=OWN, response_id="resp_1")
+last = Reply("fine", usage=Usage(1000, 500), pricing=OWN, dropped_params=("temperature",))
+down = mock_provider(lambda request: ProviderError("overloaded", status=529, retryable=True))
+with using(model=fallback([down, mock_provider([first, last])]), send_secrets=["api_key"]):
+    ask("greet", {"user": {"password": "hunter2", "api_key": "listed-1234"}}, [account]).run()
+listed = Reply("fine", usage=Usage(1_000_000, 0), pricing=ListPrice("openai", "gpt-4o-mini"))
+unlisted = Reply("fine", usage=Usage(5, 5), pricing=ListPrice("openai", "no-such-model"))
+ask("listed").with_model(mock_provider([listed])).run()
+ask("unlisted").with_model(mock_provider([unlisted])).run()
+dropping = mock_provider(lambda request: Reply("fine", dropped_params=("top_k",)))
+gather([ask("many").with_model(dropping)] * 20).run()
+print("prices loaded:", "genai_prices" in sys.modules)
+"""
+
+
+@pytest.fixture(scope="module")
+def priced(tmp_path_factory):
+    folder = project(tmp_path_factory.mktemp("priced"), PRICED)
+    result = nola_process("console", cwd=folder)
+    assert result.code == 0, result.err
+    return result.out, nola("console", "--last", "-v", cwd=folder).out
+
+
+def test_cost_is_worked_out_by_the_console_and_is_never_a_false_zero(priced):
+    out = priced[0]
+    assert_in_order(out, "1,000 cached · 2,000 written to cache · $0.0028", "4,000 → 600 tokens · $0.0048", "· $0.15 ·")
+    assert "$" not in out[out.index("`unlisted`") : out.index("prices loaded: False")]
+    assert "$0.15 + 21 unpriced turns" in out.splitlines()[-1]
+
+
+def test_faults_dropped_params_and_response_ids(priced):
+    out, verbose = priced
+    assert_in_order(out, "failed: NOLA3026: overloaded", "does not take it: temperature", "failed request")
+    assert out.count("does not take it: top_k") == 1
+    assert "resp_1" in verbose and "resp_1" not in out
+
+
+def test_it_shows_what_was_sent(priced):
+    out, verbose = priced
+    key = "sk-" + "a1" * 12
+    assert 'user = {"password": "**********", "api_key": "listed-1234"}' in out
+    assert f'"password": [hidden], "api_key": "{key}"' in out
+    assert f'> account: {{"name":"Ann","password":"**********","api_key":"{key}"}}' in verbose
+    assert "hunter2" not in out + verbose
+
+
+def test_stored_records_are_drawn_with_tags_and_an_unknown_outcome(capsys):
+    records = [
+        {"kind": "ask_start", "id": 1, "parent": None, "name": "settle", "site": "a.py:1", "tags": 'tenant="a"'},
+        {"kind": "tool_start", "id": 2, "parent": 1, "name": "refund", "args": "order=7"},
+        {"kind": "tool_end", "id": 2, "parent": 1, "outcome": "unknown", "error": "it still runs", "stopped": True},
+        {"kind": "ask_end", "id": 1, "parent": None, "error": "CancelledError", "stopped": True},
+        {"kind": "run_end", "status": 0},
+    ]
+    show_records([{"time": 5.0, **record} for record in records], verbose=False)
+    pieces = 'tags: tenant="a"', "refund(order=7)", "? outcome unknown: it still runs", "! 1 ask", "1 unknown outcome"
+    assert_in_order(capsys.readouterr().out, *pieces)

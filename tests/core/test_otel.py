@@ -16,8 +16,9 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 
 import nola_core
-from nola_core import NolaError, ProviderError, Reply, Retry, Usage, ask, call, gather, infer, slot, using
-from nola_providers import mock_provider, openai, raw_text, tool_calls
+from nola_core import File, NolaError, ProviderError, Reply, Retry, Usage, ask, call, gather, infer, slot, using
+from nola_core.models.prices import Price
+from nola_providers import fallback, mock_provider, openai, raw_text, tool_calls
 from tests.support.server import serve
 
 ASK = "caller/invoke_agent"
@@ -265,3 +266,38 @@ def test_two_observers_leave_the_callers_span_current(otel):
 def test_it_is_reached_from_the_package_and_names_its_extra():
     code = "import sys, nola_core; sys.modules['opentelemetry'] = None; nola_core.otel.observer()"
     assert "NOLA3033" in subprocess.run([sys.executable, "-c", code], capture_output=True, encoding="utf-8").stderr
+
+
+def test_histograms_have_the_advised_buckets(otel):
+    with otel.using(["fine"]):
+        ask("a").run()
+    points = otel.metrics()
+    tokens, seconds = (points[f"gen_ai.client.{name}"][0].explicit_bounds for name in ("token.usage", "operation.duration"))
+    assert (*tokens[:4], tokens[-1], len(tokens)) == (1, 4, 16, 64, 67108864, 14)
+    assert (*seconds[:4], seconds[-1], len(seconds)) == (0.01, 0.02, 0.04, 0.08, 81.92, 14)
+
+
+def test_spans_have_cost_faults_and_what_the_host_said(otel):
+    price = Price(input=1, output=2, cache_write=3)
+    reply = Reply("fine", usage=Usage(300, 50, 0, 100), pricing=price, response_id="r1", dropped_params=("top_k",))
+    down = mock_provider([ProviderError("private words", status=529, retryable=True)])
+    with using(observers=[otel.observer()]):
+        ask("a").with_model(fallback([down, mock_provider([reply])])).run()
+        ask("b").with_model(mock_provider(["no price"])).run()
+    chat, priced, _, unpriced = otel.spans
+    assert priced.attributes["nola.cost"] == 0.0006 and "nola.cost" not in unpriced.attributes
+    assert chat.attributes["gen_ai.usage.cache_creation.input_tokens"] == 100
+    assert (chat.attributes["gen_ai.response.id"], chat.attributes["nola.dropped_params"]) == ("r1", ("top_k",))
+    assert [(event.name, event.attributes["error.type"]) for event in chat.events] == [("nola.fault", "NOLA3026")]
+    assert "private words" not in chat.to_json()
+
+
+def test_content_reads_no_file_that_only_a_call_intents_function_gets(otel, tmp_path):
+    (path := tmp_path / "notes.txt").write_text("never sent", encoding="utf-8")
+
+    def attach(title: str, file: object) -> None: ...
+
+    with otel.using([{"title": "Notes"}], content=True):
+        call(attach, slot("a title", str), File(path)).run()
+    arguments = json.loads(otel.named("execute_tool attach")[0].attributes["gen_ai.tool.call.arguments"])
+    assert arguments["title"] == "Notes" and "notes.txt" in arguments["file"]
