@@ -6,8 +6,8 @@ foreign values, such as the dates in a table, and the caller converts those in t
 
 import dataclasses
 import sys
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 MAX_ITEMS = 5_000_000
@@ -40,8 +40,8 @@ def as_builtin(value: Any) -> Any:
         return converted
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return _row(value._fields, value)
-    if isinstance(value, list) and hasattr(value, "keys"):  # psycopg2's DictRow
-        return _row(list(value.keys()), value)
+    if isinstance(value, Mapping | list | tuple | deque | Set):  # Even if it is a dataclass too, its items matter.
+        return value
     if dataclasses.is_dataclass(value):
         return _attributes(value, [field.name for field in dataclasses.fields(value)])
     if hasattr(kind, "__attrs_attrs__"):
@@ -95,7 +95,8 @@ def _check_size(size: int) -> None:
 
 
 def _driver_row(value: Any) -> Any:
-    return _row(list(value.keys()), value) if hasattr(value, "keys") else value
+    is_row = hasattr(value, "keys") and not isinstance(value, Mapping)
+    return _row(list(value.keys()), value) if is_row else value
 
 
 def _sqlalchemy(value: Any) -> Any:
@@ -180,7 +181,8 @@ def _pandas(value: Any) -> Any:
     if value is pandas.NaT or value is pandas.NA:
         return None
     if isinstance(value, pandas.Timestamp | pandas.Timedelta):
-        return value.isoformat() if value.unit == "ns" and value.value % 1000 else value
+        nanoseconds = value.nanosecond if isinstance(value, pandas.Timestamp) else value.nanoseconds
+        return value.isoformat() if nanoseconds else value
     if isinstance(value, pandas.Period | pandas.Interval | pandas.api.extensions.ExtensionDtype):
         return str(value)
     if isinstance(value, pandas.DataFrame):
@@ -256,6 +258,7 @@ _BY_PACKAGE: dict[str, Callable[[Any], Any]] = {
     "numpy": _numpy,
     "pandas": _pandas,
     "polars": _polars,
+    "psycopg2": _driver_row,
     "sqlalchemy": _sqlalchemy,
     "sqlite3": _driver_row,
 }

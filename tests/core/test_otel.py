@@ -158,6 +158,7 @@ def test_a_request_has_the_conventions_attributes_and_metrics(otel):
         "gen_ai.response.finish_reasons": ("stop",),
         "gen_ai.usage.input_tokens": 12,
         "gen_ai.usage.output_tokens": 3,
+        "gen_ai.usage.cache_creation.input_tokens": 0,
         "gen_ai.usage.cache_read.input_tokens": 4,
         "nola.replayed": False,
     }
@@ -272,7 +273,9 @@ def test_histograms_have_the_advised_buckets(otel):
     with otel.using(["fine"]):
         ask("a").run()
     points = otel.metrics()
-    tokens, seconds = (points[f"gen_ai.client.{name}"][0].explicit_bounds for name in ("token.usage", "operation.duration"))
+    tokens, seconds = (
+        points[f"gen_ai.client.{name}"][0].explicit_bounds for name in ("token.usage", "operation.duration")
+    )
     assert (*tokens[:4], tokens[-1], len(tokens)) == (1, 4, 16, 64, 67108864, 14)
     assert (*seconds[:4], seconds[-1], len(seconds)) == (0.01, 0.02, 0.04, 0.08, 81.92, 14)
 

@@ -52,7 +52,10 @@ def test_other_fields_still_go():
     value = {"next_page_token": "CiAKGjBpNDd2Nmp", "_id": 7, "has_password": True, "password": None, "secret": ""}
     value |= {"forgot_password": "Follow the link.", "authorization": "granted", "idempotency_key": "a1b2c3d4e5"}
     assert sent(value) == value
-    assert sent({"db_password": "x9y8z7w6", "Authorization": "Bearer t"}) == {"db_password": MASK, "Authorization": MASK}
+    assert sent({"db_password": "x9y8z7w6", "Authorization": "Bearer t"}) == {
+        "db_password": MASK,
+        "Authorization": MASK,
+    }
 
 
 def test_private_attributes_and_aliases():
@@ -161,4 +164,7 @@ def test_a_key_is_hidden_however_a_stream_splits_it():
 
 def test_a_server_that_quotes_part_of_a_key():
     key = "".join(random.Random(1).choices(string.ascii_letters, k=40))
-    assert scrub(f"bad key {key[:14]}... or {key}; a cab", [f"Bearer {key}", "ab"]) == f"bad key {HIDDEN} or {HIDDEN}; a cab"
+    assert (
+        scrub(f"bad key {key[:14]}... or {key}; a cab", [f"Bearer {key}", "ab"])
+        == f"bad key {HIDDEN} or {HIDDEN}; a cab"
+    )

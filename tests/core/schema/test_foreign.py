@@ -100,14 +100,14 @@ def test_sqlalchemy_and_sqlmodel_rows_are_loaded_or_refused_by_name():
         password: str
 
     class Plain:
-        def __init__(self, password):
-            self.password = password
+        def __init__(self, id, password):
+            self.id, self.password = id, password
 
     orm.registry().map_imperatively(Plain, Ticket.__table__)
     engine = sqlmodel.create_engine("sqlite://")
     Ticket.__table__.create(engine)
     with orm.Session(engine) as session:
-        session.add_all(rows := [Ticket(id=1, password="a"), Plain("b")])
+        session.add_all(rows := [Ticket(id=1, password="a"), Plain(2, "b")])
         session.commit()
         assert sent(Holder(held=rows)) == {"held": [{"id": 1, "password": MASK}, {"id": 2, "password": MASK}]}
         assert sent(session.execute(text("select 1 a, 2 b")).all()) == [{"a": 1, "b": 2}]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, make_dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum, IntFlag
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -205,7 +206,7 @@ def test_an_order_that_means_something_is_kept_and_marked():
     ranking.move_to_end("a")
     assert sent(ranking.keys()) == ["b", "a"] and sent(ranking.items()) == [["b", 2], ["a", 1]]
     for value in ({"held": ranking}, in_model(ranking)):
-        data = called({"tool": lambda value=value: value}).data
+        data = called({"tool": partial(lambda value: value, value)}).data
         assert (type(data), type(data["held"]), list(data["held"])) == (dict, OrderedDict, ["b", "a"])
 
 
@@ -297,7 +298,14 @@ class Note(BaseModel):
 
 @pytest.mark.parametrize(
     "entries",
-    [[{"a": Doc("a")}, {"b": Doc("b")}], [{"docs": [Doc("a"), Doc("b")]}], [Note()], ["text"], [{"n": 1}], [Colour.RED]],
+    [
+        [{"a": Doc("a")}, {"b": Doc("b")}],
+        [{"docs": [Doc("a"), Doc("b")]}],
+        [Note()],
+        ["text"],
+        [{"n": 1}],
+        [Colour.RED],
+    ],
     ids=str,
 )
 def test_records_in_brackets_are_not_offered_as_tools(entries):
