@@ -103,19 +103,25 @@ def _secret_name(name: str) -> str:
 
 
 def mask_keys(text: str, send_secrets: Collection[str] = (), mask: str = MASK) -> str:
-    """The text with `mask` in place of each key. If it holds none, the very same object is returned."""
+    """The text with `mask` in place of each key."""
     if len(text) < _SHORTEST_KEY:
         return text
     keys, exempt = _known_keys(send_secrets)
-    for key in sorted(filter(text.__contains__, keys), key=len, reverse=True):
-        text = text.replace(key, mask)
-    for prefix in filter(text.__contains__, _KEY_PREFIXES):
+    text = _replace(text, keys, mask)
+    for prefix in _KEY_PREFIXES:
+        if prefix not in text:
+            continue
         text = re.sub(
             rf"{prefix}(?:(?<!\w{prefix})|(?<=\\[nrt]{prefix}))[A-Za-z0-9_-]{{20,}}",  # Also after a `\n` in JSON.
             lambda found: mask if re.search(_RANDOM_RUN, found[0]) and found[0] not in exempt else found[0],
             text,
         )
     return text
+
+
+def mask_model_keys(text: str) -> str:
+    """Mask only the keys that models were given. It is for storage that must keep the user's own data whole."""
+    return _replace(text, _model_keys(), MASK)
 
 
 def redact(text: str, limit: int, send_secrets: Collection[str] = ()) -> str:
@@ -172,11 +178,25 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
+def _replace(text: str, keys: list[str], mask: str) -> str:
+    if keys and (found := [key for key in keys if key in text]):
+        for key in sorted(found, key=len, reverse=True):  # One key may be the start of another.
+            text = text.replace(key, mask)
+    return text
+
+
+def _model_keys() -> list[str]:
+    keys = list(_last_used)
+    for key in keys_in_use.get():
+        if key not in _last_used and not _is_ordinary(key):
+            keys.append(key)
+    return keys
+
+
 def _known_keys(send_secrets: Collection[str]) -> tuple[list[str], Collection[str]]:
     """The keys to mask, and the values of the environment variables that `send_secrets` exempts."""
     variables = _keys_in_environment()
-    keys = [*variables, *_last_used]
-    keys += [key for key in keys_in_use.get() if key not in _last_used and not _is_ordinary(key)]
+    keys = [*variables, *_model_keys()]
     if not send_secrets:
         return keys, ()
     exempt = {key for key, name in variables.items() if name in send_secrets}

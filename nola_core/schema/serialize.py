@@ -53,7 +53,7 @@ def show(value: Any, name: str, indent: bool = False, send_secrets: frozenset[st
         write = str
     text = write(shown)
     # One search of the whole text is far quicker than one for each string, and it nearly always finds nothing.
-    if not is_sent_whole and (walk.media or mask_keys(text, send_secrets) is not text):
+    if not is_sent_whole and (walk.media or mask_keys(text, send_secrets) != text):
         data, text = _without_keys(data, send_secrets), write(_without_keys(shown, send_secrets))
     return Shown(text, data, tuple(walk.attachments))
 

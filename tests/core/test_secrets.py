@@ -144,6 +144,7 @@ def test_tokens_for_each_request_do_not_pile_up():
         contextvars.Context().run(use_keys, (f"token-{number:06}",))
     assert len(redaction._last_used) <= 64
     assert sent(["token-000999"]) == [MASK]
+    assert redaction.mask_model_keys(f"token-000999 {KEY}") == f"{MASK} {KEY}"
     assert mine.run(redact, "first-token-0000 not-needed", 100) == f"{HIDDEN} not-needed"
 
 
