@@ -7,11 +7,15 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from nola_core.schema.describing import LEAD, Schema
-from nola_core.schema.memo import Cache, key_of
-from nola_core.schema.problems import NotJSON
-from nola_core.schema.shapes import Shape, object_of, type_name
-from nola_core.schema.trimming import nodes
+from nola_core import jsontext
+from nola_core.schema.describing import LEAD
+from nola_core.schema.memo import Cache, derived, key_of
+from nola_core.schema.normalize import decode
+from nola_core.schema.problems import Invalid, NotJSON
+from nola_core.schema.reasoning import without_reasoning
+from nola_core.schema.references import Schema, nodes
+from nola_core.schema.shapes import NOT_EXACT, Shape, object_of, type_name
+from nola_core.schema.writing import wire_form
 
 Blank = tuple[tuple[str, ...], str, Any]
 """A slot: its path among the call's arguments, its text and its type."""
@@ -24,21 +28,25 @@ class Answer:
     decisions = False
 
     def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> Any:
-        """The value of a whole reply. Raises Invalid."""
-        if "<think>" not in text:
-            return text
-        from nola_core.schema.extraction import after_thinking
+        """The value of a whole reply. The user's validators get `values` as their context. Raises Invalid."""
+        answer = without_reasoning(text)
+        if not answer or answer.isspace():
+            raise Invalid([f"(root): the reply {'holds only reasoning' if text.strip() else 'is empty'}"])
+        if tool_names:
+            from nola_core.schema.written_calls import check_text
 
-        answer = after_thinking(text)
-        return text if answer is None else answer
+            check_text(answer, tool_names)
+        return answer
 
     def partial(self, text: str) -> Any:
-        """The answer so far as plain data, not validated. None until there is some."""
-        if "<think>" not in text:
-            return text or None
-        from nola_core.schema.extraction import after_thinking
+        """The answer so far as plain data, not validated, from text with no reasoning. None until there is some."""
+        return text or None
 
-        return after_thinking(text) or None
+    def write(self, value: Any, values: Mapping[str, Any] | None = None) -> str:
+        """The text that a model would send for this answer. Raises Invalid if the value does not fit the type."""
+        if not isinstance(value, str) or not value.strip():
+            raise Invalid(["(root): the answer should be a string that is not empty"])
+        return jsontext.encodable(value)
 
 
 class _Typed(Answer):
@@ -46,15 +54,26 @@ class _Typed(Answer):
         self._shape = shape
         self.schema = shape.schema
         self.decisions = any("x-decision" in node for node in nodes(shape.schema))
+        if shape.has_tags:
+            derived(shape.schema, "tagged shape", lambda: shape)
 
     def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> Any:
+        shape = self._shape
+        if not tool_names:
+            value = shape.read_exact(text)
+            if value is not NOT_EXACT:
+                return value
         try:
-            return self._shape.read(text)
+            data = decode(text)
         except NotJSON:
-            pass
-        from nola_core.schema.extraction import find_answer
+            from nola_core.schema import extraction, lenient
 
-        return self._shape.read(find_answer(text, self._shape.place))
+            data = lenient.read(extraction.find_answer(super().parse(text, tool_names), shape.place))
+        if tool_names:
+            from nola_core.schema.written_calls import check_data
+
+            check_data(data, tool_names, shape.place)
+        return shape.validate(data, {} if values is None else values)
 
     def partial(self, text: str) -> Any:
         from nola_core.schema.extraction import find_start
@@ -64,6 +83,11 @@ class _Typed(Answer):
             return from_json(start, allow_partial="trailing-strings", allow_inf_nan=False)
         except ValueError:
             return None
+
+    def write(self, value: Any, values: Mapping[str, Any] | None = None) -> str:
+        text = jsontext.dumps(wire_form(value, self._shape.place))
+        self._shape.read(text, {} if values is None else values)
+        return text
 
 
 class _Slots(_Typed):
@@ -75,6 +99,12 @@ class _Slots(_Typed):
     def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> list[Any]:
         filled = super().parse(text, tool_names, values)
         return [reduce(getitem, path, filled) for path in self._paths]
+
+
+def tagged_form(schema: Schema, value: Any) -> Any:
+    """For a scripted answer: the value with the tags that the schema asks for, or as it is if that has none."""
+    shape: Shape | None = derived(schema, "tagged shape", lambda: None)
+    return value if shape is None else wire_form(value, shape.place)
 
 
 def _nested(blanks: tuple[Blank, ...]) -> Any:

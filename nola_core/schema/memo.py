@@ -8,6 +8,7 @@
 import random
 import sys
 from collections.abc import Callable, Hashable, Iterator
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 from pydantic.fields import FieldInfo
@@ -40,11 +41,11 @@ class Cache(Generic[T]):
         """As `get`, for a key from `key_of`. It does not keep alive the classes that were made at run time."""
         if (entry := self._entries.get(key)) is not None:
             return entry[0]
-        owner = next(_temporary_classes(key), None)
+        owner = next(_temporary_parts(key), None)
         if owner is None:
             return self.get(key, make)
         if _ON_CLASS not in vars(owner):
-            type.__setattr__(owner, _ON_CLASS, Cache(32))
+            (type if isinstance(owner, type) else object).__setattr__(owner, _ON_CLASS, Cache(32))  # type: ignore[arg-type]
         cache: Cache[T] = vars(owner)[_ON_CLASS]
         return cache.get((id(self), key), make)
 
@@ -52,14 +53,16 @@ class Cache(Generic[T]):
         return Cache, (self._size,)
 
 
-def _temporary_classes(key: Any) -> Iterator[type]:
-    """The classes in a key that their module does not hold."""
+def _temporary_parts(key: Any) -> Iterator[Any]:
+    """The classes in a key that their module does not hold, and the validators that are closures."""
     if isinstance(key, tuple):
         for part in key:
-            yield from _temporary_classes(part)
+            yield from _temporary_parts(part)
+    elif isinstance(function := getattr(key, "func", None), FunctionType) and function.__closure__:
+        yield function
     elif isinstance(key, type):
         if (generic := vars(key).get("__pydantic_generic_metadata__")) and generic["origin"]:
-            yield from _temporary_classes((generic["origin"], key_of(generic["args"])))
+            yield from _temporary_parts((generic["origin"], key_of(generic["args"])))
             return
         found: Any = sys.modules.get(key.__module__)
         for name in key.__qualname__.split("."):

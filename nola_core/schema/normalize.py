@@ -1,138 +1,208 @@
-"""Read JSON the way its schema means it, where models and vendors have a second spelling for the same value.
+"""Read JSON the way its schema means it, before it is validated.
 
+A second spelling of the same value is accepted:
 - `null` for a field that may be left out but may not be null is the field left out. Strict modes say it so.
 - An array or object written inside a string is decoded, where no string is allowed.
-- A number for a `Decimal` becomes a string, so that it keeps every digit.
-- A lone surrogate is written as its escape.
+- A key or a label in another letter case, or with padding, is the one option that it matches.
+- A numbered enum's name becomes its value, and a number for a `Decimal` becomes a string, which keeps every digit.
 
-Nothing is guessed: JSON that does not parse is never repaired. The schema may be anyone's, so any part may be missing.
+What a validator would let through with another meaning is refused: an unknown key, `"NaN"`, `true` for a number, and a
+number for a date.
 """
 
 import json
 import math
+import re
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.schema.describing import DECIMAL, Schema
-from nola_core.schema.problems import NotJSON
-from nola_core.schema.references import target
+from nola_core.schema import positions
+from nola_core.schema.describing import CLASS, MEMBERS
+from nola_core.schema.positions import pick, tag_key
+from nola_core.schema.problems import Invalid, NotJSON, invalid
+from nola_core.values.enums import member_named
 
 MAX_DEPTH = 200
-_ANY_KIND = ("object", "array", "string", "number", "integer", "boolean", "null")
+MAX_VALUES = 500_000
+_MAX_READINGS = 4096
+_MAX_PROBLEMS = 100
+TIME_FORMATS = {"date": "2027-01-31", "date-time": "2027-01-31T09:30:00", "time": "09:30:00", "duration": "P1DT2H"}
+_DIGITS = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
+_NOT_FINITE = re.compile(r"(?i)\s*[-+]?(nan|inf|infinity|[\d_.]+e\+?\d{3,})\s*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _decode = json.JSONDecoder(parse_float=Decimal, parse_constant=jsontext.decoder.parse_constant).decode
 
+Path = tuple[str | int, ...]
 
-class SchemaPosition:
-    """What a schema allows at one place in a value, over all the members of its unions."""
 
-    def __init__(
-        self, root: Schema, schemas: list[Any], known: "dict[tuple[int, ...], SchemaPosition] | None" = None
-    ) -> None:
-        self._root = root
-        self._known = {} if known is None else known
-        self._fields: dict[str, SchemaPosition] = {}
-        self._items: dict[int, SchemaPosition] = {}
-        self.choices = _choices(root, schemas) or [{}]
-        self.kinds = {kind for node in self.choices for kind in _kinds(node)}
-        self.names = {name for node in self.choices for name in node.get("properties", ())}
-        self._optional = {
-            name for node in self.choices for name in {*node.get("properties", ())} - {*node.get("required", ())}
-        }
-        self._prefix = max(len(node.get("prefixItems", ())) for node in self.choices)
-        others = {kind for node in self.choices if DECIMAL not in node for kind in _kinds(node)}
-        self._exact = any(DECIMAL in node for node in self.choices) and not others & {"number", "string"}
+def check_size(text: str) -> None:
+    """Refuse more values than any model writes, before they fill the memory."""
+    if len(text) > MAX_VALUES:
+        outside, strings = _STRING.subn("", text, count=2 * MAX_VALUES)
+        if max(strings / 2, outside.count(","), outside.count("[") + outside.count("{")) >= MAX_VALUES:
+            raise Invalid([f"(root): the JSON holds more than {MAX_VALUES:,} values"])
 
+
+def decode(text: str) -> Any:
+    """Strict JSON as plain data, with a Decimal for each fraction. Raises NotJSON."""
+    check_size(text)
+    try:
+        return _decode(text)
+    except RecursionError:
+        raise NotJSON([f"(root): the JSON nests more than {MAX_DEPTH} levels deep"]) from None
+    except ArithmeticError:
+        raise NotJSON(["(root): the JSON holds too large a number"]) from None
+    except ValueError as error:
+        raise NotJSON([f"(root): not valid JSON: {error}"]) from None
+
+
+def normalize(data: Any, place: positions.SchemaPosition, *, closed: bool) -> Any:
+    """Raises Invalid. If `closed`, any unknown key is refused; otherwise, only one beside a missing optional field."""
+    reader = _Reader(closed)
+    try:
+        data = reader.value(data, place, (), 1)
+    except RecursionError:
+        raise Invalid([f"(root): the JSON nests more than {MAX_DEPTH} levels deep"]) from None
+    if reader.problems:
+        raise invalid(reader.problems)
+    return data
+
+
+def read_checked(text: str, schema: dict[str, Any]) -> Any:
+    """Plain data for arguments that have already passed their tool's check, with keys and labels as the schema has."""
+    return _Reader(closed=False).value(decode(text), positions.SchemaPosition(schema, [schema]), (), 1)
+
+
+class SchemaPosition(positions.SchemaPosition):
     def read(self, text: str) -> Any:
-        """Parse and mend, or raise NotJSON."""
-        try:
-            return self._mend(_decode(text), 0)
-        except RecursionError:
-            raise NotJSON([f"(root): the JSON nests more than {MAX_DEPTH} levels deep"]) from None
-        except ArithmeticError:
-            raise NotJSON(["(root): the JSON holds too large a number"]) from None
-        except ValueError as error:
-            raise NotJSON([f"(root): not valid JSON: {error}"]) from None
+        return read_checked(text, self._root)
 
-    def _mend(self, value: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
+
+class _Reader:
+    def __init__(self, closed: bool) -> None:
+        self._closed = closed
+        self.problems: list[tuple[Path, str]] = []
+
+    def _refuse(self, path: Path, why: str) -> None:
+        self.problems.append((path, why))
+        if len(self.problems) >= _MAX_PROBLEMS:
+            raise invalid(self.problems)
+
+    def value(self, value: Any, place: positions.SchemaPosition, path: Path, readings: int) -> Any:
+        """`readings` is how often a validator may visit this value, as it tries the members of the unions above."""
+        if len(path) > MAX_DEPTH:
             raise RecursionError
-        if isinstance(value, str):
-            if "string" in self.kinds or not value.startswith(("[", "{")):
-                return jsontext.encodable(value)
+        if readings > _MAX_READINGS:
+            raise invalid([(path, "this lies too deep in unions whose members look alike")])
+        if isinstance(value, str) and value.startswith(("[", "{")) and "string" not in place.kinds:
             try:
-                value = _decode(value)
-            except ValueError:
+                value = decode(value)
+            except NotJSON:
                 return jsontext.encodable(value)
         if isinstance(value, dict):
-            return {
-                jsontext.encodable(name): self._field(name)._mend(item, depth + 1)
-                for name, item in value.items()
-                if item is not None or name not in self._optional or "null" in self._field(name).kinds
-            }
+            return self._object(value, place, path, readings)
         if isinstance(value, list):
-            return [self._item(min(index, self._prefix))._mend(item, depth + 1) for index, item in enumerate(value)]
-        if isinstance(value, Decimal):
-            if self._exact:
-                return str(value)
-            if math.isinf(value):
-                raise OverflowError
-            whole = "integer" in self.kinds and "number" not in self.kinds and value == value.to_integral_value()
-            return int(value) if whole else float(value)
-        return value
+            readings *= len(place.arrays) or 1
+            value = [self.value(item, place.item(at), (*path, at), readings) for at, item in enumerate(value)]
+            return _enum_value(value, place) if place.members else value
+        if isinstance(value, str):
+            return self._string(value, place, path)
+        return value if value is None else self._number(value, place, path)
 
-    def _field(self, name: str) -> "SchemaPosition":
-        name = name if name in self.names else "\0other"
-        if name not in self._fields:
-            objects = [node for node in self.choices if "object" in _kinds(node)]
-            self._fields[name] = self._place([each for node in objects for each in _field_schemas(node, name)])
-        return self._fields[name]
+    def _object(
+        self, value: dict[str, Any], place: positions.SchemaPosition, path: Path, readings: int
+    ) -> dict[str, Any]:
+        if place.union_members:
+            picked = pick(place.union_members, value)
+            if len(picked) == 1 and not any(member.is_open and not member.names for member in place.union_members):
+                place = picked[0]
+            else:
+                readings *= 1 + sum(CLASS not in node for node in place.objects[1:])
+        result, given, unknown = {}, set(), []
+        for key, item in value.items():
+            name = key
+            if key not in place.known_keys:
+                name = self._dict_key(key, place.keys, path) if place.is_open else place.key_for(key)
+                name = key if name in value or name in given else name
+                if name not in place.known_keys and not place.is_open:
+                    unknown.append(key)
+            elif self._closed and key in place.hidden_keys:
+                unknown.append(key)
+            given.add(name)
+            field = place.field(name)
+            if item is not None or name not in place.optional or "null" in field.kinds:
+                result[jsontext.encodable(name)] = self.value(item, field, (*path, name), readings)
+        if unknown and (self._closed or _is_no_answer(value, given, unknown, place)):
+            for key in unknown:
+                self._refuse((*path, key), f"there is no such key; the keys are: {', '.join(place.names) or 'none'}")
+        return result
 
-    def _item(self, index: int) -> "SchemaPosition":
-        if index not in self._items:
-            self._items[index] = self._place(
-                [
-                    node["prefixItems"][index] if index < len(node.get("prefixItems", ())) else node.get("items", True)
-                    for node in self.choices
-                    if "array" in _kinds(node)
-                ]
-            )
-        return self._items[index]
+    def _dict_key(self, key: str, place: positions.SchemaPosition, path: Path) -> str:
+        if _is_time(place) and _DIGITS.fullmatch(key):
+            return self._time(key.strip(), place, (*path, key))
+        return key if place.takes_any_string else place.label_for(key) or key
 
-    def _place(self, schemas: list[Any]) -> "SchemaPosition":
-        """Places are shared, so that a recursive schema has only so many."""
-        key = tuple(map(id, schemas))
-        if key not in self._known:
-            self._known[key] = SchemaPosition(self._root, schemas, self._known)
-        return self._known[key]
+    def _string(self, text: str, place: positions.SchemaPosition, path: Path) -> Any:
+        if place.labels and (text in place.labels or not place.takes_any_string):
+            if (label := place.label_for(text)) is not None:
+                return _enum_value(label, place)
+        elif "string" not in place.kinds:
+            if _NOT_FINITE.fullmatch(text):
+                self._refuse(path, "this should be a finite number")
+        elif _is_time(place) and _DIGITS.fullmatch(text):
+            return self._time(text.strip(), place, path)
+        return jsontext.encodable(text)
+
+    def _number(self, number: bool | int | Decimal, place: positions.SchemaPosition, path: Path) -> Any:
+        if isinstance(number, bool):
+            if "boolean" not in place.kinds:
+                self._refuse(path, "true or false does not belong here")
+            return number
+        if "number" not in place.kinds and "integer" not in place.kinds:
+            if _is_time(place):
+                return self._time(str(number), place, path)
+            if len({type(member) for member in place.members.values() if member.value == number}) > 1:
+                self._refuse(path, f"give a name, not a number: {', '.join(place.members)}")
+        if isinstance(number, int):
+            return number
+        if place.is_exact:
+            return str(number)
+        if math.isinf(number):
+            raise NotJSON(["(root): the JSON holds too large a number"])
+        whole = "integer" in place.kinds and "number" not in place.kinds and number == number.to_integral_value()
+        return int(number) if whole else float(number)
+
+    def _time(self, digits: str, place: positions.SchemaPosition, path: Path) -> str:
+        """Pydantic would take any number for seconds since 1970."""
+        if "date" in place.formats or "date-time" in place.formats:  # noqa: SIM102
+            if day := re.fullmatch(r"(19\d\d|2[01]\d\d)(0[1-9]|1[012])(\d\d)", digits):
+                return "-".join(day.groups()) + ("" if "date" in place.formats else "T00:00:00")
+        example = next(example for name, example in TIME_FORMATS.items() if name in place.formats)
+        self._refuse(path, f'write this in ISO 8601, as in "{example}"')
+        return digits
 
 
-def _choices(root: Schema, schemas: list[Any]) -> list[Schema]:
-    found: list[Schema] = []
-    seen, pending = set(), list(schemas)
-    while pending:
-        node = pending.pop()
-        if node is None or node is False or id(node) in seen:
-            continue
-        seen.add(id(node))
-        if not isinstance(node, dict):
-            found.append({})
-        elif "$ref" in node:
-            pending.append(target(root, node["$ref"]))
-        elif "type" not in node and (members := node.get("anyOf") or node.get("oneOf") or node.get("allOf")):
-            pending += members
-        else:
-            found.append(node)
-    return found
+def _is_time(place: positions.SchemaPosition) -> bool:
+    """Whether a date, time or duration belongs here, and no other string does."""
+    return not place.formats.isdisjoint(TIME_FORMATS) and all(
+        node.get("format") in TIME_FORMATS for node in place.choices if node.get("type", "string") == "string"
+    )
 
 
-def _field_schemas(node: Schema, name: str) -> list[Any]:
-    if name in node.get("properties", ()):
-        return [node["properties"][name]]
-    is_open = "properties" not in node and "patternProperties" not in node
-    return [node.get("additionalProperties", is_open), *node.get("patternProperties", {}).values()]
+def _enum_value(given: Any, place: positions.SchemaPosition) -> Any:
+    """The user's validators see an enum's value. In a union the name stays, as a number could be another member's."""
+    choices = [node for node in place.choices if node.get("type") != "null"]
+    if len(choices) > 1 or MEMBERS not in choices[0]:
+        return given
+    some = next(iter(place.members.values()))
+    member = place.members.get(given) if isinstance(given, str) else member_named(type(some), given)
+    return member.value if isinstance(member, Enum) and isinstance(member.value, int | float) else given
 
 
-def _kinds(node: Schema) -> Any:
-    kinds = node.get("type", _ANY_KIND)
-    return (kinds,) if isinstance(kinds, str) else kinds
+def _is_no_answer(value: dict[str, Any], given: set[str], unknown: list[str], place: positions.SchemaPosition) -> bool:
+    """Whether an object with unknown keys would pass for an answer only thanks to defaults, or is the schema itself."""
+    if "properties" in unknown and value.get("type") == "object":
+        return True
+    return not place.optional <= given and place.required - {tag_key(place)} <= given

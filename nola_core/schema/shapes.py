@@ -1,88 +1,115 @@
 """A type as a model sees it, and the way from its JSON back to a value. Answers and tool arguments share this.
 
-Each text is validated once, so the user's validators run once.
+The user's validators run once for each text.
 """
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from nola_core import jsontext
 from nola_core.errors import NolaError
-from nola_core.schema.describing import DECIMAL, NOTES, Describer, Schema
+from nola_core.schema.describing import DECIMAL, LEAD, MEMBERS, NOTES, Describer, annotated_words
 from nola_core.schema.memo import CachingSchema
-from nola_core.schema.problems import NotJSON, invalid
-from nola_core.schema.trimming import nodes, trim
+from nola_core.schema.normalize import TIME_FORMATS, decode, normalize
+from nola_core.schema.positions import SchemaPosition
+from nola_core.schema.problems import invalid
+from nola_core.schema.references import Schema, nodes, options
+from nola_core.schema.trimming import trim
+from nola_core.schema.unions import Unusable
+from nola_core.schema.validators import Validators
 
-if TYPE_CHECKING:
-    from nola_core.schema.normalize import SchemaPosition
-
-_UNPARSED = ("json_invalid", "string_unicode")
-_MOST_PROBLEMS = 50_000  # Pydantic lists all or none, and each takes a kilobyte.
+NOT_EXACT: Any = object()
+_LONG = 20_000
+"""Past this many characters, validation stops at a list's first bad item, as each problem takes memory."""
+_MAY_BE_INFINITE = r"NaN|Infinity|[eE]\+?\d{3}|\d{300}"
+_MAY_BE_A_TIMESTAMP = r'"[-+]?[\d.]+"'
 
 
 class Shape:
-    def __init__(self, kind: Any, subject: str, parts: Mapping[str, Any] | None = None) -> None:
-        """If `kind` has no schema, NOLA2002 names the first of its `parts` that has none, else the `subject`."""
+    def __init__(self, kind: Any, subject: str, parts: Mapping[str, Any] | None = None, closed: bool = False) -> None:
+        """If `kind` has no schema, NOLA2002 names the first of its `parts` that has none, else the `subject`.
+
+        If `closed`, an object may have no key that its class does not know.
+        """
         try:
-            adapter: TypeAdapter[Any] = TypeAdapter(kind)
-            self._draft = adapter.json_schema(schema_generator=Describer)
+            self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
+            self._adapter.rebuild()  # A class with `defer_build` has no core schema until it is asked for one.
+            self._validators = Validators(self._adapter.core_schema)
+            self._draft = Describer(self._validators.tags).generate(self._adapter.core_schema)
+            self._validator = self._validators.build(self._adapter.validator, fail_fast=False)
         except NolaError:
             raise
         except Exception as error:  # Pydantic raises many classes for what is not a type that it knows.
             for name, part in (parts or {}).items():
                 Shape(part, name)
-            raise NolaError(
-                "NOLA2002",
-                f"{subject} has no JSON Schema",
-                detail=str(error).partition("\n")[0].partition(" Set `arbitrary_types")[0],
-                hint="use a type that pydantic can describe, such as str, list[int], a dataclass or a BaseModel",
-            ) from None
+            raise _refusal(subject, error) from None
+        if words := annotated_words(kind):
+            self._draft[LEAD] = words
         self.schema: Schema = CachingSchema(trim(self._draft))
-        self._validate = adapter.validator.validate_json
-        self._exact = self._has_optional = False
-        for node in nodes(self._draft):
-            self._exact |= DECIMAL in node
-            self._has_optional |= len(node.get("properties", ())) > len(node.get("required", ()))
+        self.has_tags = bool(self._validators.tags)
+        self._closed = closed
+        drafted = list(nodes(self._draft))
+        self._can_try_twice = self._validators.can_try_twice and not any(DECIMAL in node for node in drafted)
+        doubts = [_MAY_BE_INFINITE] if any(map(_takes_floats, drafted)) else []
+        doubts += ["true|false"] if any(map(_lists_numbers, drafted)) else []  # To pydantic they equal 1 and 0.
+        doubts += [_MAY_BE_A_TIMESTAMP] if any(node.get("format") in TIME_FORMATS for node in drafted) else []
+        self._doubt = re.compile("|".join(doubts)).search if doubts else None
 
     @cached_property
-    def place(self) -> "SchemaPosition":
-        from nola_core.schema.normalize import SchemaPosition
-
+    def place(self) -> SchemaPosition:
         return SchemaPosition(self._draft, [self._draft])
 
-    def read(self, text: str) -> Any:
+    @cached_property
+    def _fail_fast(self) -> Any:
+        return self._validators.build(self._adapter.validator, fail_fast=True)
+
+    def read(self, text: str, context: Any = None) -> Any:
         """The value that a JSON text stands for. Raises Invalid."""
-        if not self._may_need_mending(text):
+        value = self.read_exact(text)
+        return self.validate(decode(text), context) if value is NOT_EXACT else value
+
+    def read_exact(self, text: str) -> Any:
+        """The value, if the text is JSON that needs no normalizing, as most is. Otherwise NOT_EXACT."""
+        if self._can_try_twice and len(text) < _LONG and not (self._doubt and self._doubt(text)):
             try:
-                return self._checked(text)
-            except NotJSON:
+                return self._validator.validate_json(text, strict=True, extra="forbid")
+            except ValidationError:
                 pass
-        return self._checked(jsontext.dumps(self.place.read(text)))
+        return NOT_EXACT
 
-    def _may_need_mending(self, text: str) -> bool:
-        # Pydantic's parser takes NaN and Infinity, which are not JSON.
-        return (
-            self._exact
-            or (self._has_optional and "null" in text)
-            or '"[' in text
-            or '"{' in text
-            or "NaN" in text
-            or "Infinity" in text
-        )
-
-    def _checked(self, text: str) -> Any:
+    def validate(self, data: Any, context: Any = None) -> Any:
+        """The value that decoded JSON stands for. Raises Invalid."""
+        text = jsontext.dumps(normalize(data, self.place, closed=self._closed))
         try:
-            return self._validate(text)
+            return (self._validator if len(text) < _LONG else self._fail_fast).validate_json(text, context=context)
         except ValidationError as error:
-            if (count := error.error_count()) > _MOST_PROBLEMS:
-                raise invalid([((), f"{count:,} values do not fit the type")]) from None
             errors = error.errors(include_url=False, include_context=False, include_input=False)
-        found = invalid((each["loc"], each["msg"]) for each in errors)
-        raise NotJSON(found.problems) if errors[0]["type"] in _UNPARSED and not errors[0]["loc"] else found
+        raise invalid((each["loc"], each["msg"]) for each in errors)
+
+
+def _lists_numbers(node: Schema) -> bool:
+    return MEMBERS in node or any(type(option) in (int, float) for option in options(node) or ())
+
+
+def _takes_floats(node: Schema) -> bool:
+    is_any = node.keys().isdisjoint(("type", "anyOf", "$ref"))
+    return is_any or node.get("type") == "number" or node.get("additionalProperties") is True
+
+
+def _refusal(subject: str, error: Exception) -> NolaError:
+    if isinstance(error, Unusable):
+        return NolaError("NOLA2002", f"{subject} cannot be read from a reply: {error.args[0]}", hint=error.args[1])
+    return NolaError(
+        "NOLA2002",
+        f"{subject} has no JSON Schema",
+        detail=str(error).partition("\n")[0].partition(" Set `arbitrary_types")[0],
+        hint="use a type that pydantic can describe, such as str, list[int], a dataclass or a BaseModel",
+    )
 
 
 def object_of(fields: Mapping[str, Any], notes: Mapping[str, Schema], **options: Any) -> Any:

@@ -1,7 +1,7 @@
 """A function's contract with the model, read from its signature and docstring.
 
-A contract holds neither the function nor what is bound to it, so closures and bound methods made for each request
-share one, and are not kept alive by it.
+A contract holds neither the function, its defaults nor what is bound to it, so closures and bound methods made for
+each request share one, and are not kept alive by it.
 """
 
 import inspect
@@ -13,13 +13,14 @@ from types import FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, NotRequired, get_type_hints
 from weakref import WeakKeyDictionary
 
-from pydantic.fields import FieldInfo
+from pydantic.fields import Field, FieldInfo
 
 from nola_core.errors import NolaError
-from nola_core.schema.describing import Schema
+from nola_core.schema.describing import annotated_words
 from nola_core.schema.docstrings import read_docstring
-from nola_core.schema.memo import key_of, remember
+from nola_core.schema.memo import Cache, key_of
 from nola_core.schema.problems import invalid
+from nola_core.schema.references import Schema
 from nola_core.schema.serialize import default_note
 from nola_core.schema.shapes import Shape, object_of
 
@@ -33,31 +34,36 @@ class Contract:
         self.description, described = read_docstring(doc)
         self._bound = bound
         self._namespace = namespace  # Its id is in the cache's key, so it must live as long.
-        self.positional = {each.name: each.default for each in parameters if each.kind is Parameter.POSITIONAL_ONLY}
+        self.positional = [each.name for each in parameters if each.kind is Parameter.POSITIONAL_ONLY]
         fields, notes, parts = {}, {}, {}
         rest: dict[str, Any] = {}
         for parameter in parameters:
             subject = f"the parameter `{parameter.name}` of the tool `{name}`"
             kind = parts[subject] = _type_of(parameter, subject, namespace)
+            words = "\n".join(dict.fromkeys([annotated_words(kind), described.get(parameter.name, "")])).strip()
             if parameter.kind is Parameter.VAR_KEYWORD:
-                rest["extra_items"] = kind
+                rest["extra_items"] = Annotated[kind, Field(description=words)] if words else kind
                 continue
-            notes[parameter.name] = _notes(kind, parameter.default, described.get(parameter.name, ""))
+            notes[parameter.name] = {"description": words, **_default_of(parameter)}
             if isinstance(parameter.default, FieldInfo):
                 kind = Annotated[kind, parameter.default]
             elif parameter.default is not Parameter.empty:
                 kind = NotRequired[kind]
             fields[parameter.name] = kind
-        self._shape = Shape(object_of(fields, notes, **(rest or {"closed": True})), f"the tool `{name}`", parts)
+        arguments = object_of(fields, notes, **(rest or {"closed": True}))
+        self._shape = Shape(arguments, f"the tool `{name}`", parts, closed=True)
         self.parameters = self._shape.schema
         if not rest:
             del self.parameters["additionalProperties"]  # It goes without saying.
 
-    def bind(self, arguments: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        values: dict[str, Any] = self._shape.read(arguments)
+    def bind(self, function: Callable[..., Any], arguments: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values: dict[str, Any] = self._shape.read(arguments, {})
         if bound := self._bound & values.keys():
             raise invalid(((name,), "there is no such parameter") for name in sorted(bound))
-        return tuple([values.pop(name, default) for name, default in self.positional.items()]), values
+        for name in self.positional:
+            if name not in values:
+                values[name] = inspect.signature(function).parameters[name].default
+        return tuple([values.pop(name) for name in self.positional]), values
 
 
 def _type_of(parameter: Parameter, subject: str, namespace: dict[str, Any]) -> Any:
@@ -85,12 +91,17 @@ def _type_of(parameter: Parameter, subject: str, namespace: dict[str, Any]) -> A
         ) from None
 
 
-def _notes(kind: Any, default: Any, described: str) -> Schema:
-    words = [getattr(each, "documentation", each) for each in getattr(kind, "__metadata__", ())]
-    notes: Schema = {"description": next((each for each in words if isinstance(each, str)), described)}
-    if default is not Parameter.empty and not isinstance(default, FieldInfo):
-        notes |= default_note(default)
-    return notes
+def _default_of(parameter: Parameter) -> Schema:
+    if parameter.default is Parameter.empty or isinstance(parameter.default, FieldInfo):
+        return {}
+    return default_note(parameter.default, parameter.name)
+
+
+def _key_of_default(parameter: Parameter) -> Hashable:
+    """Only what the schema says of a default counts, so one made for each request, as a session is, is not kept."""
+    if parameter.default is Parameter.empty or isinstance(parameter.default, FieldInfo):
+        return key_of(parameter.default)
+    return key_of(_default_of(parameter))
 
 
 def unbind(function: Any) -> tuple[Any, int, frozenset[str]]:
@@ -107,7 +118,7 @@ def unbind(function: Any) -> tuple[Any, int, frozenset[str]]:
 
 
 _by_function: WeakKeyDictionary[Any, dict[Hashable, Contract]] = WeakKeyDictionary()
-_by_signature: dict[Hashable, Contract] = {}
+_by_signature: Cache[Contract] = Cache(4096)
 
 
 def contract_for(function: Callable[..., Any], name: str) -> Contract:
@@ -138,6 +149,6 @@ def _read(function: Any, name: str, positions: int, keywords: frozenset[str], do
     parameters = [each for each in parameters if each.name not in bound]
     doc = doc or inspect.getdoc(function) or ""
     namespace = getattr(source, "__globals__", None) or vars(sys.modules["builtins"])
-    signature = [(each.name, each.kind, key_of(each.annotation), key_of(each.default)) for each in parameters]
+    signature = [(each.name, each.kind, key_of(each.annotation), _key_of_default(each)) for each in parameters]
     key = doc, bound, id(namespace), *signature
-    return _by_signature.get(key) or remember(_by_signature, key, Contract(name, doc, parameters, bound, namespace))
+    return _by_signature.get_by_type(key, lambda: Contract(name, doc, parameters, bound, namespace))

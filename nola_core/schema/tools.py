@@ -1,9 +1,12 @@
 """A tool: what the model is told of it, and the check between its arguments and the user's code."""
 
+import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from nola_core.errors import NolaError
+from nola_core.schema.references import nodes
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -31,9 +34,15 @@ class Tool:
                 f"the parameters of the tool `{name}` are not the JSON Schema of an object",
                 hint='write {"type": "object", "properties": {...}}',
             )
+        if _is_generator(execute):
+            raise NolaError(
+                "NOLA2002",
+                f"the tool `{name}` is a generator function, so a call would run none of its code",
+                hint="return the results, as a list if there are several, in place of `yield`",
+            )
         self.name = name
         self.description = description
-        self.parameters = parameters if "type" in parameters else {"type": "object", "properties": {}, **parameters}
+        self.parameters = parameters if isinstance(self, FunctionTool) else _tidied(parameters)
         self.execute = execute
         self.companion = companion
         self._check: Callable[[str], dict[str, Any]] | None = None
@@ -67,7 +76,7 @@ class FunctionTool(Tool):
         super().__init__(name, contract.description, contract.parameters, function)
 
     def bind(self, arguments: str) -> Arguments:
-        return self._contract.bind(_or_empty(arguments))
+        return self._contract.bind(self.execute, _or_empty(arguments))
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self._contract.positional, args, strict=True), **kwargs)
@@ -78,3 +87,28 @@ class FunctionTool(Tool):
 
 def _or_empty(arguments: str) -> str:
     return "{}" if arguments.strip() in ("", "null", '""') else arguments
+
+
+def _is_generator(function: Any) -> bool:
+    called = function if inspect.isroutine(function) or hasattr(function, "func") else type(function).__call__
+    return inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called)
+
+
+def _tidied(schema: dict[str, Any]) -> dict[str, Any]:
+    """Many servers write `"required": true` on a property, as an old draft did, or `"required": null`."""
+    if "type" not in schema:
+        schema = {"type": "object", "properties": {}, **schema}
+    if all(isinstance(node.get("required", []), list) for node in nodes(schema)):
+        return schema
+    schema = copy.deepcopy(schema)
+    every = list(nodes(schema))
+    flagged = {id(node) for node in every if node.get("required") is True}
+    for node in every:
+        said = node.pop("required", None)
+        names = [said] if isinstance(said, str) else list(said) if isinstance(said, list | tuple) else []
+        properties = node.get("properties")
+        if isinstance(properties, dict):
+            names += [name for name, field in properties.items() if id(field) in flagged]
+        if names:
+            node["required"] = list(dict.fromkeys(names))
+    return schema

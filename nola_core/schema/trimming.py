@@ -5,35 +5,23 @@ Only keywords are rewritten, never a field's name or a default's content. A defi
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.schema.describing import DECIMAL, LEAD, Schema
+from nola_core.schema.describing import LEAD, MARKS
+from nola_core.schema.references import LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA, Schema, nodes
 
 _DEFS = "#/$defs/"
-_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else", "contentSchema")
-_LISTED = ("anyOf", "oneOf", "allOf", "prefixItems")
-_NAMED = ("properties", "patternProperties", "$defs")
-_NEEDLESS = ("title", "$defs", DECIMAL, LEAD)
-
-
-def nodes(schema: Any) -> Iterator[Schema]:
-    """The schema and every schema in it. References are not followed."""
-    pending = [schema]
-    while pending:
-        if isinstance(node := pending.pop(), dict):
-            yield node
-            for keyword, value in node.items():
-                _each(keyword, value, pending.append)
+_NEEDLESS = ("title", "$defs", *MARKS)
 
 
 def _each(keyword: str, value: Any, change: Callable[[Any], Any]) -> Any:
-    if keyword in _ONE:
+    if keyword in ONE_SCHEMA:
         return change(value)
-    if keyword in _LISTED:
+    if keyword in LISTED_SCHEMAS:
         return [change(item) for item in value]
-    if keyword in _NAMED:
+    if keyword in NAMED_SCHEMAS:
         return {name: change(item) for name, item in value.items()}
     return value
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from enum import Enum
+from enum import Enum, Flag
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from nola_core import jsontext
 from nola_core.errors import NolaError
+from nola_core.values.enums import spelt
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ def option_name(option: object) -> str:
 
 
 def _plain(option: object) -> object:
-    return option.value if isinstance(option, Enum) else option
+    return option.name if isinstance(option, Flag) else spelt(option)
 
 
 class _Decision:
@@ -97,6 +98,7 @@ class _DecisionSchema:
         self.descriptions = {option_name(option): text for option, text in described if text}
         if not described or len(self.options) < len(described):
             raise _misused(kind, "needs options that differ as text")
+        self._by_value = {option_name(each.value): option_name(each) for each, _ in described if isinstance(each, Enum)}
         self._key = kind, described, tuple(type(option) for option, _ in described)
 
     def __eq__(self, other: object) -> bool:
@@ -113,14 +115,18 @@ class _DecisionSchema:
 
         name, share = core.literal_schema(list(self.options)), core.float_schema(ge=0, le=1)
         checks: dict[str, Any] = {
-            "value": core.no_info_before_validator_function(option_name, name),
+            "value": core.no_info_before_validator_function(self._name, name),
             "score": core.float_schema(ge=0, le=len(self.options) - 1),
-            "probabilities": core.dict_schema(core.no_info_before_validator_function(option_name, name), share),
+            "probabilities": core.dict_schema(core.no_info_before_validator_function(self._name, name), share),
             "confidence": share,
         }
         shape = core.typed_dict_schema({f.name: core.typed_dict_field(checks[f.name]) for f in fields(self.kind)})
         dump = core.plain_serializer_function_ser_schema(self._dump)
         return core.no_info_wrap_validator_function(self._load, shape, serialization=dump)
+
+    def _name(self, option: object) -> str:
+        name = option_name(option)
+        return name if name in self.options else self._by_value.get(name, name)
 
     def _load(self, given: Any, check: Any) -> Any:
         data = check(vars(given) if isinstance(given, self.kind) else given)

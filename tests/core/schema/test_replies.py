@@ -75,7 +75,6 @@ def test_the_answer_is_found(text):
         'First {"n": 1}, but really {"n": "many"}',
         '```\n{"n": 1}\n```\nNo, wait: {"n": 2',
         '<think>maybe {"n": 1}',
-        '{"n": 2,}',
         '{"n": NaN}',
         '{"n": ' + "9" * 5000 + "}",
         "[" * 100_000,
