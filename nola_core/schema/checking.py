@@ -41,7 +41,7 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
             hint="correct the schema; what a $ref points to must be in it, as nothing is fetched",
         )
 
-    draft = validator_for(schema, default=Draft202012Validator)
+    draft: Any = validator_for(schema, default=Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:

@@ -144,7 +144,7 @@ class Describer(GenerateJsonSchema):
         if not members:
             return super().literal_schema(schema)
         names = [each.name if isinstance(each, Flag) else spelt(each) for each in expected]
-        return super().literal_schema({**schema, "expected": names}) | {MEMBERS: members}
+        return super().literal_schema(schema | {"expected": names}) | {MEMBERS: members}
 
     def named_tuple_schema(self, schema: Any) -> Schema:
         return _named_items(super().named_tuple_schema(schema), schema["cls"])

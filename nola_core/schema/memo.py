@@ -45,7 +45,7 @@ class Cache(Generic[T]):
         if owner is None:
             return self.get(key, make)
         if _ON_CLASS not in vars(owner):
-            (type if isinstance(owner, type) else object).__setattr__(owner, _ON_CLASS, Cache(32))  # type: ignore[arg-type]
+            (type if isinstance(owner, type) else object).__setattr__(owner, _ON_CLASS, Cache(32))
         cache: Cache[T] = vars(owner)[_ON_CLASS]
         return cache.get((id(self), key), make)
 
@@ -98,14 +98,6 @@ def derived(schema: dict[str, Any], key: Hashable, make: Callable[[], T]) -> T:
     else:
         value = schema.derived.setdefault(key, make())
     return value
-
-
-def remember(cache: dict[Any, T], key: Hashable, value: T) -> T:
-    """Store a value and return it, or the one that another thread stored first."""
-    if len(cache) >= 4096:
-        for oldest in list(cache)[:1024]:
-            cache.pop(oldest, None)
-    return cache.setdefault(key, value)
 
 
 def key_of(thing: Any) -> Hashable:

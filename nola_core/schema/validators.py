@@ -59,7 +59,7 @@ class Validators:
         """`own` is pydantic's validator, which will do if nothing needs to change."""
         core = self._copy(self._core, fail_fast)
         # Otherwise each class's own validator is used in place of its copy.
-        return own if core is self._core else SchemaValidator(core, _use_prebuilt=False)  # type: ignore[call-arg]
+        return own if core is self._core else SchemaValidator(core, _use_prebuilt=False)
 
     def _copy(self, node: Any, fail_fast: bool) -> Any:
         """The node itself, if nothing in it changes."""
