@@ -48,7 +48,10 @@ def _advice(error: BaseException) -> str:
     if isinstance(error, AttributeError) and error.name == "run":
         last = traceback.extract_tb(error.__traceback__)[-1]
         if last.filename.endswith(".pyn") and ".run" not in (last.line or ""):  # Then `ask` called it.
-            return "`ask` needs an intent. For the model to fill an argument, give its text a type: `the words`: str"
+            return (
+                "`ask` needs an intent. Words that are in a str go in a text: ask `${words}`. "
+                "For the model to fill an argument, give its text a type: `the words`: str"
+            )
     return ""
 
 

@@ -50,6 +50,7 @@ class _Rules:
     def __init__(self, scan: Scan, positions: PositionMap, alias: str) -> None:
         self.positions, self.source, self.alias = positions, positions.source, alias
         self.contexts: dict[int, _Context] = {}  # by where each starts in the source
+        self.has_walrus = ":=" in self.source
         self.parameters: set[int] = set()
         self.infer_functions: set[str] = set()
         for node in scan.nodes:
@@ -97,19 +98,23 @@ class _Rules:
             if not any(self.may_ask(node, context.span[1]) for node in repeated):
                 if not is_in_inner_loop and (changing := _changing_names(statement, loop, context.name)):
                     yield _only_the_last_pass(context, changing[0])
-            elif statement not in loop.body and _StaleAsk(self, context).is_in(loop):
+            elif _is_conditional(statement, loop) and _StaleAsk(self, context).is_in(loop):
                 yield _reaches_later_passes(context)
 
     def check_parameters(self, function: Function) -> Iterator[Problem]:
         arguments = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
         names = {each.arg for each in arguments if each.annotation and self.span(each)[0] in self.parameters}
         statements = list(_statements(function.body)) if names else []
+        blocks = {statement: block for statement, block, _ in _with_blocks(function.body)} if names else {}
+        rebound: set[tuple[str, ast.stmt]] = set()  # Below a binding, its variable is read at each ask.
         for index, statement in enumerate(statements):
-            if context := self.context_of(statement):
-                names.discard(context.name)  # From here on the variable is read at each ask.
-                continue
-            for target in _assigned(statement):
-                if target.id in names and self._is_asked_before_bound(target, statements, index):
+            context = self.context_of(statement)
+            if context and context.name in names:
+                below = blocks[statement][blocks[statement].index(statement) :]
+                rebound.update((context.name, each) for each in _statements(below))
+            for target in _assigned(statement, self.has_walrus):
+                is_unseen = target.id in names and (target.id, statement) not in rebound
+                if is_unseen and self._is_asked_before_bound(target, statements, index):
                     yield self._assigned_parameter(statement, target)
 
     def _is_asked_before_bound(self, target: ast.Name, statements: list[ast.stmt], index: int) -> bool:
@@ -188,6 +193,12 @@ def _reaches_later_passes(context: _Context) -> Problem:
     return Problem(*context.span, "NOLA2027", message, hint)
 
 
+def _is_conditional(statement: ast.stmt, loop: Loop) -> bool:
+    if statement not in loop.body:
+        return True
+    return any(isinstance(each, ast.Continue) for each in _statements(loop.body[: loop.body.index(statement)]))
+
+
 def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
     clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     body, *ends = [getattr(statement, name, None) for name in ("body", "orelse", "finalbody")]
@@ -219,10 +230,13 @@ def _with_blocks(block: list[ast.stmt], in_loop: bool = False) -> Iterator[tuple
                 yield from _with_blocks(inner, in_loop or (isinstance(statement, Loop) and inner is statement.body))
 
 
-def _assigned(statement: ast.stmt) -> list[ast.Name]:
+def _assigned(statement: ast.stmt, has_walrus: bool = True) -> list[ast.Name]:
     targets = [*getattr(statement, "targets", ()), *(item.optional_vars for item in getattr(statement, "items", ()))]
     if not isinstance(statement, ast.AnnAssign) or statement.value:
         targets.append(getattr(statement, "target", None))
+    if has_walrus:
+        parts = _own_parts(statement)
+        targets += [node.target for part in parts for node in ast.walk(part) if isinstance(node, ast.NamedExpr)]
     names = [node for target in targets if target for node in ast.walk(target) if isinstance(node, ast.Name)]
     return [name for name in names if isinstance(name.ctx, ast.Store)]
 
@@ -231,5 +245,4 @@ def _changing_names(statement: ast.stmt, loop: Loop, bound: str) -> list[str]:
     """The loop's variables that a statement reads, unless it builds on its own last value, as a total does."""
     read = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
     assigned = {name.id for inner in _statements([loop]) for name in _assigned(inner)}
-    assigned |= {node.target.id for node in ast.walk(loop) if isinstance(node, ast.NamedExpr)}
     return [] if bound in read else [name for name in read if name in assigned]

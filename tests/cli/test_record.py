@@ -7,7 +7,8 @@ def test_a_changed_starter_is_recorded_and_then_replays(tmp_path):
     write_files(tmp_path, {"main.pyn": "import sys\nprint(ask `a joke`, ask `a riddle`, sys.argv[1:])\n"})
     before = (tmp_path / "nola.replay.jsonl").read_bytes()
     with serve(chat) as server:
-        result = nola_process("record", "--model", "ollama:m", ".", "-v", cwd=tmp_path, env={"OLLAMA_HOST": server.url})
+        env = {"OPENAI_BASE_URL": server.url}
+        result = nola_process("record", "--model", "openai:m", ".", "-v", cwd=tmp_path, env=env)
     assert (result.code, result.out) == (0, "live live ['-v']\n")
     assert "Recorded 2 asks in nola.replay.jsonl (2 replies from served)" in result.err
     assert "prompts, values and tool results" in result.err

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from nola_cli.running.entry import find_entry
-from nola_cli.vendors import ollama_url
 from tests.support.cli import NOLA, chat, config, environment, nola, nola_process, process, write_files
 from tests.support.server import serve
 
@@ -109,7 +108,7 @@ print("went on")
         result = nola_process("run", "--dry-run", ".", server.url, cwd=write_files(tmp_path, {"main.pyn": main}))
     assert (result.code, server.requests) == (0, [])
     assert result.out.count("<task>") == 1
-    for said in ("red \\x1b[2J", "Search the stock.", '"integer"'):
+    for said in ("red \\x1b[2J", "Search the stock."):
         assert said in result.out
     assert "went on" not in result.out
 
@@ -168,6 +167,18 @@ def test_dashes_pass_an_option_on(tmp_path, line):
     assert "['--dry-run']" in nola_process(*line.split(), cwd=tmp_path).out
 
 
+@pytest.mark.parametrize("flags", [[], ["--model", "openai:gpt-6.2-sol"]])
+def test_a_dry_run_shows_the_vendors_own_request_and_needs_no_key(tmp_path, flags):
+    model = "mock_provider([])" if flags else "fallback([record(openai('gpt-6.2-sol'), 'a.jsonl'), mock_provider([])])"
+    settings = "from nola_providers import fallback, openai\n" + config(model, "system='Be brief.'")
+    write_files(tmp_path, {"main.pyn": "ask `the years`: list[int]", "nola.config.py": settings})
+    result = nola_process("run", "--dry-run", *flags, cwd=tmp_path)
+    assert result.code == 0 and not (tmp_path / "a.jsonl").exists()
+    # This vendor takes only an object as a schema's root, so the list is wrapped in one.
+    for said in ("gpt-6.2-sol", "Be brief.", "| the years\n", '"strict": true', '"type": "object"', '"type": "array"'):
+        assert said in result.out
+
+
 def test_a_dry_run_with_no_ask_says_so(tmp_path):
     assert "no request" in nola_process("run", "--dry-run", cwd=write_files(tmp_path, {"main.py": ""})).err
 
@@ -182,8 +193,8 @@ def test_model_keeps_the_rest_of_the_config_and_reaches_children(tmp_path):
         "nola.config.py": config("{'default': mock_provider([]), 'fast': mock_provider([])}", "system='Be brief.'"),
     }
     with serve(chat) as server:
-        write_files(tmp_path, {**files, ".env": f"OLLAMA_HOST={server.url}"})
-        assert nola_process("run", "--model", "ollama:qwen3:8b", cwd=tmp_path) == (0, "live\nlive\n", "")
+        write_files(tmp_path, {**files, ".env": f"OPENAI_BASE_URL={server.url}"})
+        assert nola_process("run", "--model", "openai:qwen3:8b", cwd=tmp_path) == (0, "live\nlive\n", "")
     assert [request.json["model"] for request in server.requests] == ["qwen3:8b"] * 2
     assert all(b"Be brief." in request.body for request in server.requests)
 
@@ -195,31 +206,17 @@ def test_model_keeps_the_cache_of_the_model_that_it_replaces(tmp_path):
         "nola.config.py": "from nola_providers import cached\n" + config(models),
     }
     with serve(chat) as server:
-        write_files(tmp_path, {**files, ".env": f"OLLAMA_HOST={server.url}"})
+        write_files(tmp_path, {**files, ".env": f"OPENAI_BASE_URL={server.url}"})
         for _ in range(2):
-            assert nola_process("run", "--model", "ollama:m", cwd=tmp_path) == (0, "live live\n", "")
+            assert nola_process("run", "--model", "openai:m", cwd=tmp_path) == (0, "live live\n", "")
     assert [request.json["messages"][-1]["content"].split()[1] for request in server.requests] == ["a", "b", "b"]
 
 
 def test_model_needs_no_config(tmp_path):
     write_files(tmp_path, {"main.pyn": "print(ask with fast `a`)", "pyproject.toml": ""})
     with serve(chat) as server:
-        result = nola_process("run", "--model=ollama:m", cwd=tmp_path, env={"OLLAMA_HOST": server.url})
+        result = nola_process("run", "--model=openai:m", cwd=tmp_path, env={"OPENAI_BASE_URL": server.url})
     assert result == (0, "live\n", "")
-
-
-@pytest.mark.parametrize(
-    ("host", "url"),
-    [
-        ("", "http://127.0.0.1:11434/v1"),
-        ("box", "http://box:11434/v1"),
-        ("[::1]:80", "http://[::1]:80/v1"),
-        ("https://box/v1/", "https://box/v1"),
-    ],
-)
-def test_ollama_host(monkeypatch, host, url):
-    monkeypatch.setenv("OLLAMA_HOST", host)
-    assert ollama_url() == url
 
 
 def start(folder, program):

@@ -22,6 +22,7 @@ from nola_core.compiler.scanner.tokens import (
 
 # What the previous token was, where its own text does not matter. After these a bracket is a call or a subscript.
 _NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
+_FOR_IN = "the `in` of a `for`"
 _OPENS_TEST = frozenset({"if", "elif", "while", "assert"})
 _SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
 # Between one of each, an ask is a whole operand: no operator takes its answer first.
@@ -53,6 +54,7 @@ class ExpressionReader(PhraseReader):
         lambdas: list[bool] = []  # the open ones, and whether each has reached its body
         heads = 0  # how many of them are still in their parameters
         test = ""  # the keyword that tests the truth of the expression being read
+        is_for_target = False
         is_keyed = False  # past the colon of a dict entry
         awaited, first_iterable = len(self.awaited), [-1, -1]
 
@@ -97,6 +99,9 @@ class ExpressionReader(PhraseReader):
                         test = word
                     elif word in ("else", "for", "lambda"):
                         test = ""
+                    if word == "in" and is_for_target:
+                        word = _FOR_IN
+                    is_for_target = word == "for"
                     previous = previous if (previous, word) == ("is", "not") else word
                     continue
             elif kind in (PUNCTUATION, OPERATOR):
@@ -181,10 +186,14 @@ class ExpressionReader(PhraseReader):
                 position, slots = phrase.end, [phrase] if _may_be_slot(phrase) else None
                 untyped = [phrase] if phrase.form == "ask" and _is_untyped(phrase) else None
                 if phrase.form != "texts" and _is_untyped(phrase):
-                    is_comma_clear = bool(heads) or test == "assert" or place is Enclosure.PARAMETERS
-                    is_comma_clear |= place is Enclosure.BRACES and is_keyed
-                    if self.refuse_lost_part(phrase, is_comma_clear):
-                        untyped = None
+                    is_next_key = place is Enclosure.BRACES and is_keyed
+                    if heads or is_next_key or test == "assert" or place is Enclosure.PARAMETERS:
+                        is_refused = self.refuse_lost_part(phrase, comma="clear")
+                    elif place is Enclosure.STATEMENT and previous in ("", "=") and not run.has_comma:
+                        is_refused = self.refuse_lost_part(phrase, comma="unlikely")
+                    else:
+                        is_refused = self.refuse_lost_part(phrase, comma="unclear")
+                    untyped = None if is_refused else untyped
             if slots:
                 is_element = previous in ("", ",") or previous == ("=" if place is Enclosure.CALL else is_keyed and ":")
                 if is_element and not lambdas and self.peek(position)[2] in (",", ")", "]", "}"):
@@ -194,6 +203,8 @@ class ExpressionReader(PhraseReader):
                     self.no_slots(slots)
             if untyped and previous in _BEFORE_OPERAND:
                 self._untyped_operand(run, place, untyped, position, is_tested=bool(test) or previous == "not")
+            elif untyped and previous == _FOR_IN and self.peek(position)[2] in _AFTER_OPERAND:
+                self._untyped_iterable(untyped[0])
             previous, primary = _UNNAMED, start
 
         run.stop, run.last = token, last
@@ -237,6 +248,8 @@ class ExpressionReader(PhraseReader):
     def _untyped_operand(self, run: Run, place: Enclosure, asks: list[Phrase], end: int, is_tested: bool) -> None:
         """Refuse these asks if their truth is tested here. Otherwise the code around this run may yet test it."""
         token, kind, word = self.peek(end)
+        if word in ("is", "==", "!=") and self.peek(token.end())[2] in ("True", "False"):
+            return self.forbid_truth_test(asks, "its answer is a str, and never True or False")
         if word not in _AFTER_OPERAND and kind not in (NEWLINE, END):
             return
         if is_tested or word == "and":
@@ -246,6 +259,11 @@ class ExpressionReader(PhraseReader):
         elif not (place is Enclosure.CALL and run.has_comma):
             run.untyped = run.untyped or []
             run.untyped += asks
+
+    def _untyped_iterable(self, ask: Phrase) -> None:
+        hint = f"ask for a list: {self.quote(ask.start, ask.end)}: list[str]. For the characters, end it with `: str`"
+        message = "this ask has no type, so the loop would go over the characters of its answer"
+        self.report((ask.start, ask.end), 1018, message, hint)
 
     def _generator(self, since: int, iterable_start: int, iterable_end: int) -> None:
         """Only a generator expression's first iterable runs where the expression stands."""

@@ -219,6 +219,8 @@ class PhraseReader(SlipReader):
         elif word in ("(", ".") or (word == "[" and self.source[phrase.end - 1] == "]"):
             hint = f"put the ask in parentheses, ({self.quote(phrase.start, phrase.end)}), or give the type a name"
             self.report(token.span(kind), 1023, f"this `{word}` could belong to the type or to what follows it", hint)
+        elif word == "or":
+            self.refuse_or_in_type(phrase, token)
         elif word in ("[", "`"):
             hint = "move texts and tool lists before the colon; a type's own `[` touches its name"
             self.report(token.span(kind), 1024, "an ask ends at its type", hint)

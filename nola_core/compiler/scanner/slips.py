@@ -1,11 +1,14 @@
 """Slips that would send the model something else than the author meant, and habits from other notations."""
 
 import re
+from typing import Literal
 
 from nola_core.compiler.nodes import Phrase, Text, Value
 from nola_core.compiler.scanner.operands import OperandReader
 from nola_core.compiler.scanner.tokens import KEYWORDS, NAME, STRING, TEMPLATE, Enclosure, Token
 
+_JOINTS = frozenset({",", "and", "or", "in", "not", "+", "%", "*"})
+_TYPE_NAME = re.compile(r"None|str|int|float|bool|list|dict")
 _CODE_SPAN = re.compile(r"(?<= `)[^\s`]{1,40}(?=`)")
 _QUOTED = r"""(?:"[^"\n]*+"|'[^'\n]*+')"""
 _LITERALS = re.compile(rf"(?:{_QUOTED}|-?\d+)(?: *\| *(?:{_QUOTED}|-?\d+))++|\[{_QUOTED}(?:, *{_QUOTED})++\]")
@@ -13,37 +16,42 @@ _DISPLAY_OF_TYPES = re.compile(r"\[[^\W\d][\w.| ]*+\]|\([^\W\d][\w.| ]*+(?:, *[^
 
 
 class SlipReader(OperandReader):
-    def refuse_lost_part(self, phrase: Phrase, is_comma_clear: bool) -> bool:
-        """Refuse an untyped ask that seems to go on past its end, as in ask `compare` a, b. Returns whether it did."""
+    def refuse_lost_part(self, phrase: Phrase, comma: Literal["clear", "unclear", "unlikely"]) -> bool:
+        """Refuse an untyped ask that seems to go on past its end, as in ask `compare` a, b. Returns whether it did.
+
+        `comma` says how likely a comma is to be Python's here: it is before a dict's next key, and hardly in `x = ...`.
+        """
         last = phrase.parts[-1]
         token, _, joint = self.peek(phrase.end)
+        if joint not in _JOINTS or (joint == "," and comma == "clear"):
+            return False
         if joint == "not":
             token, joint = self.peek(token.end())[0], "not in"
         following, kind, word = self.peek(token.end())
         start, end = following.span(kind)
         after = self.peek(end)[2]
-        is_name = kind == NAME and word not in KEYWORDS and after != "=" and not self._starts_ask(word, end)
-        this = word + ("[...]" if after == "[" else "(...)" if after == "(" else "")
+        is_name = kind == NAME and word not in KEYWORDS and after not in ("=", "`") and not self._starts_ask(word, end)
+        name = word + {"[": "[...]", "(": "(...)"}.get(after, "")
+        # A call is taken for another value only beside a call, as in read(a), read(b).
+        is_value = is_name and (after != "(" or self.source[last.end - 1] == ")")
         ask = self.quote(phrase.start, phrase.end)
-        if isinstance(last, Value) and is_name and joint in (",", "and", "or", "in", "not in"):
-            # A call is taken for another value only beside a call, as in read(a), read(b).
-            is_other_work = after == "`" or (after == "(" and self.source[last.end - 1] != ")")
-            if is_other_work or (joint == "," and is_comma_clear):
+        if isinstance(last, Value) and is_value and joint not in ("+", "%", "*"):
+            fix = f"write {self.quote(last.start, last.end)} `{'and' if joint == ',' else joint}` {name}"
+        elif joint == "," and comma == "unlikely" and (is_value or word in ("`", "[")):
+            fix = "remove the comma"
+        elif isinstance(last, Text) and joint in ("+", "%", "*"):
+            is_unfinished = joint == "+" and self.source.endswith((" `", ":`", "\\n`"), 0, last.end)
+            if not (is_name or is_unfinished or joint == "%"):
                 return False
-            sent = f"{self.quote(last.start, last.end)} `{'and' if joint == ',' else joint}` {this}"
-        elif isinstance(last, Text) and joint in ("+", "%"):
-            is_unfinished = self.source.endswith((" `", ":`", "\\n`"), 0, last.end)
-            if not (joint == "%" or is_unfinished or is_name):
-                return False
-            this = this if is_name else "what follows"
-            sent = f"{ask} {this if is_name else 'VALUE'}"
+            fix = f"write {ask} {name if is_name else 'VALUE'}"
         else:
             return False
-        if self.problems and self.problems[-1].start == phrase.end:
-            return True
-        message = f"this ask ends at the `{joint}`, so {this if ' ' in this else f'`{this}`'} would not be sent"
-        hint = f"to send it, write {sent}. To keep it out, end the ask with its type, such as {ask}: str"
-        self.report((start, end), 1023, message, hint)
+        if not (self.problems and self.problems[-1].start == phrase.end):  # A code span, which is reported already.
+            message = (
+                f"this ask ends at the `{joint}`, so {f'`{name}`' if is_name else 'what follows'} would not be sent"
+            )
+            hint = f"to send it, {fix}. To keep it out, end the ask with its type, such as {ask}: str"
+            self.report((start, end), 1023, message, hint)
         return True
 
     def _starts_ask(self, word: str, end: int) -> bool:
@@ -96,6 +104,14 @@ class SlipReader(OperandReader):
             if word == "{":
                 hint = "define a dataclass or a pydantic model with these fields, and write its name here"
             self.report((phrase.colon, phrase.end), 1018, "no type follows this colon", hint)
+
+    def refuse_or_in_type(self, phrase: Phrase, keyword: Token) -> None:
+        token, kind, word = self.peek(keyword.end())
+        if phrase.type and _TYPE_NAME.fullmatch(word) and self.peek(token.end())[2] not in ("(", "."):
+            hint = f"write : {self.quote(*phrase.type)} | {word}, or put the ask in parentheses"
+            self.report(
+                token.span(kind), 1023, f"the type ends at the `or`, so the model could not answer {word}", hint
+            )
 
     def refuse_called_type(self, phrase: Phrase, start: int) -> None:
         end = self.brackets(phrase.end, Enclosure.CALL).end

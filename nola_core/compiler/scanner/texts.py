@@ -16,8 +16,8 @@ _ARITHMETIC = rf"(?:(?:[+*]| [-+*/] )[\d.]++| [+*] {_OPERAND}| [-/] {_OPERAND}(?
 # A spec that is only a number or a word is left out, since {id:1} and {color:red} are data.
 _SPEC = r"(?![-\d.]++\}|\w++\})(?:[^{}`\n]?[<>^])?[-+]?#?\d*+[,_]?(?:\.\d++)?[bdefgsxX%]?(?<!:)"
 _FORMAT = rf"=?(?:![rsa])?(?::(?:%[^{{}}`\n]++|0\d++|\d*+[dfs]|\.\d++|{_SPEC}))?"
-# What an f-string would fill in. JSON, sets and most code do not match.
-_FIELD = rf"\{{{_OPERAND}{_ARITHMETIC}(?P<format>{_FORMAT})\}}"
+# What an f-string or Jinja would fill in. JSON, sets and most code do not match.
+_FIELD = rf"\{{{_OPERAND}{_ARITHMETIC}(?P<format>{_FORMAT})\}}|\{{\{{ (?P<jinja>{_OPERAND}) \}}\}}"
 _STOP = re.compile(rf"\\N\{{[\w -]*\}}|\\\$\{{|\\[^\r\n]|\$\{{|[`\n]|{_FIELD}")
 _DOTTED = re.compile(rf"\{{{_NAME}(?:\.{_NAME})*\}}")
 _BEFORE_LATEX_GROUP = re.compile(r"(?:\\[A-Za-z]+|[\^}]|\b[A-Za-z]_)\Z")
@@ -28,6 +28,7 @@ LATEX_COMMAND = re.compile(
     r"|t(?:imes|heta|au|anh|ilde|frac|herefore|riangle|ext(?:bf|it|tt|rm|sf|sc|color|width|style)?))(?![A-Za-z])"
     r"|(?<=[ $({^_=])\\(?:ne|neg|ni|not|nu|ref|rm|tag|tan|to|top)(?![A-Za-z.):])"
 )
+_WINDOWS_PATH = re.compile(r"(?<!\w)[CD]:(?:\\\w\w[\w.-]*+)++")
 _ESCAPE = re.compile(r"\\(?:N\{[\w -]*\}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-7]{1,3}|.|\Z)", re.S)
 # \a, \b, \f and \v are left out: in a prompt they start \alpha, \beta, \frac or \vec, or belong to a regex.
 _ESCAPES = dict(zip("`${\\'\"nrt", "`${\\'\"\n\r\t", strict=True))
@@ -96,7 +97,7 @@ class TextReader(Reader):
     def _refuse_field(self, field: re.Match[str]) -> None:
         found = field[0]
         quote = "'" if '"' in found else '"'
-        hole = f"${{f{quote}{found}{quote}}}" if field["format"] else f"${found}"
+        hole = f"${{f{quote}{found}{quote}}}" if field["format"] else f"${{{field['jinja'] or found[1:-1]}}}"
         hint = f"write {hole} to put its value into the words, or \\{found} to send the braces"
         self.report(field.span(), 2024, f"{found} would be sent as it is written, not as its value", hint)
 
@@ -160,6 +161,11 @@ class TextReader(Reader):
         raw = self.source[start:end]
         if "\\" not in raw:
             return Piece("words", start, end, raw + line_break)
+        for path in _WINDOWS_PATH.finditer(self.source, start, end):
+            # With no backslash but those of \n, it is more likely a list of options: C:\nred\nD:\nblue.
+            if re.search(r"\\[^n]", path[0]) and (escape := re.search(r"\\[nrt0-7]", path[0])):
+                doubled = path[0].replace("\\", "\\\\")
+                self.report(path.span(), 1026, f"the {escape[0]} in this path is read as an escape", f"write {doubled}")
         if (len(raw) - len(raw.rstrip("\\"))) % 2:
             line_break = ""
         words = _ESCAPE.sub(lambda found: self._escape(found[0], (start + found.start(), start + found.end())), raw)

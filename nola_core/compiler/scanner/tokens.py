@@ -131,14 +131,15 @@ class Reader:
         what = "text" if opener == "`" else f"`{opener}`"
         self.report((start, start + len(opener)), 1001, f"this {what} is never closed", f"end it with {closer}")
 
-    def forbid_truth_test(self, asks: list[Phrase], may_be_default: bool = False) -> None:
+    def forbid_truth_test(
+        self, asks: list[Phrase], why: str = "any answer would count as true", may_be_default: bool = False
+    ) -> None:
         """Before an `or`, the author may want a str and its default, so there is no one fix."""
         for ask in asks:
             hint = f"ask for a bool: {self.quote(ask.start, ask.end)}: bool"
             hint += ". If you do want a str here, end the ask with `: str`" if may_be_default else ""
             fix = "" if may_be_default else f"{self.source[ask.start : ask.end]}: bool"
-            message = "this ask has no type, so any answer would count as true"
-            self.report((ask.start, ask.end), 1018, message, hint, fix=fix)
+            self.report((ask.start, ask.end), 1018, f"this ask has no type, so {why}", hint, fix=fix)
 
     def forbid_intents(self, since: int, where: str) -> None:
         for node in self.intents[since:][-1:]:
