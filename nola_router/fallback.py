@@ -8,7 +8,7 @@ from typing import Any
 
 from nola_core import Model, Tool, ask
 from nola_core.concurrency.io import IO, Resolvable
-from nola_core.engine.tool_calls import Finish
+from nola_core.engine.execution import Finish
 from nola_core.errors import CutOff, InvalidAnswer, OutOfTurns, Refused
 from nola_core.schema.tools import Arguments
 from nola_router.catalogue import companion_of

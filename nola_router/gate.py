@@ -11,11 +11,12 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from nola_core import NolaError, Tool
 from nola_core.concurrency.io import IO
-from nola_core.concurrency.jobs import check_cancelled
+from nola_core.concurrency.jobs import Effect, check_cancelled
 from nola_core.engine import run_context
 from nola_core.engine.approvals import Approval, approved
 from nola_core.errors import NotApproved
@@ -41,9 +42,10 @@ class Gate:
 
     def __init__(self, result: RouteResult, system: str, execute: bool, approve: Approve | None) -> None:
         self._result, self._system, self._execute = result, system, execute
-        self._caller = run_context.current.get()
+        self._caller = run_context.in_force()
         self._approvers = self._caller.under({} if approve is None else {"approvals": [Approval(approve, None)]})
         self._stopped = False
+        self._last_returned: RoutedCall | None = None
 
     def check(self, tool: Tool, arguments: str) -> Checked:
         """Raise Invalid if the model got the call wrong."""
@@ -80,7 +82,7 @@ class Gate:
                 try:
                     await self._approve_and_run(checked, call, io)
                 except BaseException as error:
-                    call.error, self._stopped = error, True
+                    call.error, self._stopped = None if call is self._last_returned else error, True
                     if not isinstance(error, Exception):  # Ctrl-C, a cancellation or `sys.exit`.
                         raise
         return call
@@ -97,18 +99,31 @@ class Gate:
         call.ran = True
         # The tool's own asks get the caller's settings, not the fallback's, whichever stage made the call.
         context = self._caller.in_tool(run_context.current.get().parent)
+        invoke = partial(function, *checked.args, **checked.kwargs)
+
+        def invoke_sync() -> Any:
+            """Under `await` this is on another thread. A cancellation waits for it, and the call keeps its result."""
+            with Effect():
+                check_cancelled()
+                returned = invoke()
+                if not inspect.isawaitable(returned):
+                    self._keep(call, returned)
+                return returned
+
         self._result.running = call
         try:
-            returned = await context.call(io, function, *checked.args, **checked.kwargs)
+            self._keep(call, await context.call(io, invoke if inspect.iscoroutinefunction(invoke) else invoke_sync))
         finally:
             self._result.running = None
+
+    def _keep(self, call: RoutedCall, returned: Any) -> None:
         if inspect.isasyncgen(returned) or (inspect.isgenerator(returned) and returned.__name__ != "<genexpr>"):
             raise NolaError(
                 "NOLA2002",
                 f"the tool `{call.name}` returned a generator, whose code has not run",
                 hint="have it do the work and return a list",
             )
-        call.result = returned
+        call.result, self._last_returned = returned, call
 
 
 def _texts(data: Any) -> Iterator[str]:

@@ -6,9 +6,10 @@ from typing import Any, TypedDict, Unpack
 
 from nola_core import Model, NolaError
 from nola_core.concurrency.io import BLOCKING, IO, drive
-from nola_core.config.settings import is_count, is_model
+from nola_core.config.settings import is_model
 from nola_core.engine import run_context
-from nola_core.errors import LimitExceeded
+from nola_core.errors import LimitExceeded, Misuse
+from nola_core.options import is_count
 from nola_router.catalogue import catalogue
 from nola_router.fallback import Fallback
 from nola_router.gate import Approve, Gate
@@ -92,6 +93,16 @@ class Router:
         """Handle `result.query`, writing into the caller's result, which then shows what ran even if this raises."""
         _check(overrides, QueryOptions)
         options: RouterOptions = {**self._options, **overrides}
+        caller = run_context.in_force()
+        if caller.place is not None and caller.call_key is None:
+            raise Misuse(
+                "NOLA3035",
+                "the router cannot write its calls to a journal",
+                hint="make it one step: call(route, query), where `route` returns router.handle(query).as_data()",
+            )
+        for approval in caller.approvals:
+            for tool in self.tools.values():
+                approval.notice(tool.name, tool.execute)
         with result.timing("total"):
             await self._rank(result, io)
             no_word_matched = not result.ranked and result.ranked_by == "local" and result.query.strip()
@@ -144,9 +155,9 @@ def _fallback_model(options: RouterOptions) -> Model | str | None:
 @contextmanager
 def _own_context() -> Iterator[None]:
     """The router's asks keep a caller's budgets and settings, but not its context. The gate asks its approvals."""
-    caller = run_context.current.get()
+    caller = run_context.in_force()
     token = run_context.current.set(
-        caller._replace(scopes=(), history=None, listener=None, approvals=(), parallel_tools=False)
+        caller._replace(scopes=(), history=None, listener=None, approvals=(), parallel_tools=False, place=None)
     )
     try:
         yield
@@ -155,9 +166,9 @@ def _own_context() -> Iterator[None]:
 
 
 def _awaited() -> IO:
-    from nola_core.concurrency.asyncio_io import AWAITED
+    from nola_core.concurrency.asyncio_io import awaited_io
 
-    return AWAITED
+    return awaited_io()
 
 
 def _check(options: QueryOptions, kind: type) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 import pytest
 from pydantic import BaseModel
 
-from nola_core import NolaError, ProviderError, Reply, Tool, ask, context, infer, using
+from nola_core import NolaError, ProviderError, Reply, Tool, ask, call, context, infer, using
+from nola_core.concurrency.asyncio_io import AWAITED
 from nola_providers import mock_provider, record, replay, tool_calls
-from nola_router import Router, handle_nl_query, handle_nl_query_async
+from nola_providers.journals.runs import journal
+from nola_router import Router, RouteResult, handle_nl_query, handle_nl_query_async
 from nola_router.fixtures.ecommerce import SAMPLE_QUERIES, handle_ecommerce_query
 
 CANCEL = ("cancel_repair", {"repair_id": "311"})
@@ -166,6 +168,63 @@ def test_an_enclosing_approval_holds_and_enclosing_context_stays_out(shop, by_ne
         result = front_desk().with_approval(lambda *call: asked.append(call), only=[shop.cancel_repair]).run()
     assert (asked, shop.ran, result.calls[0].error.code) == ([CANCEL], [], "NOLA3031")
     assert not any("private" in request.prompt for request in model.requests)
+
+
+def test_a_name_in_only_is_matched_against_the_whole_catalogue(shop):
+    @infer
+    def front_desk() -> object:
+        return shop.router(top_k=1, fallback_model=mock_provider([tool_calls(CANCEL)])).handle("cancel repair 311")
+
+    for only, runs in (("order_part", True), ("order_prat", False)):
+        assert front_desk().with_approval(lambda *call: False, only=[only]).run().calls[0].ran == runs
+
+
+@pytest.mark.parametrize("by_needle", [False, True])
+def test_cancelling_waits_for_a_sync_tool(by_needle):
+    started, release, ended = threading.Event(), threading.Event(), []
+
+    def refund() -> str:
+        started.set()
+        release.wait(60)
+        ended.append(True)
+        return "paid"
+
+    async def cancel_midway():
+        reply = {"function_calls": [{"name": "refund"}], "confidence": int(by_needle)}
+        router = Router([refund], filler=lambda *_: reply, fallback_model=mock_provider([tool_calls(("refund", {}))]))
+        task = asyncio.create_task(router.complete(result, AWAITED))
+        await asyncio.to_thread(started.wait, 60)
+        task.cancel()
+        asyncio.get_running_loop().call_later(0.05, release.set)
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert ended
+
+    result = RouteResult("refund")
+    asyncio.run(cancel_midway())
+    assert (result.calls[0].result, result.calls[0].error) == ("paid", None)
+
+
+def test_in_a_journalled_run_a_query_is_one_step(shop, tmp_path):
+    router = shop.router(fallback_model=mock_provider(lambda request: tool_calls(CANCEL)))
+    runs = journal(tmp_path / "runs.db")
+
+    def route(query):
+        return router.handle(query).as_data()
+
+    @infer
+    def directly() -> object:
+        return router.handle("cancel repair 311")
+
+    @infer
+    def as_a_step() -> str:
+        return call(route, "cancel repair 311").run()["calls"][0]["result"]
+
+    with pytest.raises(NolaError, match="NOLA3035"):
+        directly().with_journal(runs, key="a").run()
+    for _ in range(2):
+        assert as_a_step().with_journal(runs, key="b").run() == "cancelled 311"
+    assert len(shop.ran) == 1
 
 
 def test_a_tools_own_ask_goes_to_the_default_model():
