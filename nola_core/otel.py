@@ -18,7 +18,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from nola_core.config.settings import current_layer
-from nola_core.errors import NolaError, missing_extra
+from nola_core.errors import NolaError, Suspended, missing_extra
 from nola_core.models.prices import Usage
 from nola_core.models.protocol import Reply, Request
 from nola_core.observe.events import Event, Observer
@@ -119,11 +119,11 @@ class _Reporter:
             message = error.message if isinstance(error, NolaError) else str(error or "")
             span.set_status(trace.StatusCode.ERROR, redact(message, _CONTENT_LIMIT) if self._content else None)
         elif error is not None:
-            span.set_attribute("nola.cancelled", True)
+            span.set_attribute("nola.paused" if isinstance(error, Suspended) else "nola.cancelled", True)
         span.end()
 
     def _on_invocation_start(self, event: Event) -> None:
-        opened = self._start("invoke_workflow", event.name, {"gen_ai.workflow.name": event.name}, None)
+        opened = self._start("invoke_workflow", event.name, {"gen_ai.workflow.name": event.name, **_tags(event)}, None)
         self._open[event.id] = self._enter(opened, event)
 
     def _on_invocation_end(self, event: Event) -> None:
@@ -132,9 +132,7 @@ class _Reporter:
     def _on_ask_start(self, event: Event) -> None:
         assert event.receipt is not None
         path, _, line = event.receipt.site.rpartition(":")
-        tags = getattr(event.receipt, "tags", {})
-        attributes = {"code.file.path": path, "code.line.number": int(line)}
-        attributes |= {f"nola.tag.{name}": _tag(name, value) for name, value in tags.items()}
+        attributes = {"code.file.path": path, "code.line.number": int(line), **_tags(event)}
         # An ask that ran on an executor is already over, and has its duration.
         started = time.time_ns() - int(event.receipt.duration * 1e9)
         self._open[event.id] = self._start("invoke_agent", "", attributes, None, start_time=started)
@@ -155,6 +153,7 @@ class _Reporter:
         ask, request = self._open[event.id], event.value
         self._end_chat(ask, None, "_OTHER")  # The last request failed, and `with_retry` is trying again.
         attributes = {
+            **_tags(event),
             "gen_ai.request.model": event.name,
             "gen_ai.output.type": "text" if request.schema is None else "json",
             **{key: request.params[name] for name, key in _PARAMS.items() if name in request.params},
@@ -224,7 +223,8 @@ class _Reporter:
         is_offered = self._is_offered(event)
         if call.outcome == "invalid" and not is_offered:
             name = redact(name, 200) if self._content else "unknown"
-        tool = self._start("execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}, ask)
+        attributes = {"gen_ai.tool.name": name, "gen_ai.tool.type": "function", **_tags(event)}
+        tool = self._start("execute_tool", name, attributes, ask)
         self._open[event.id] = self._enter(tool, event)
         if self._content and tool.span.is_recording():
             tool.span.set_attribute("gen_ai.tool.call.arguments", _data(call.args, is_offered))
@@ -237,7 +237,7 @@ class _Reporter:
     def _on_tool_end(self, event: Event) -> None:
         tool, call = self._open.pop(event.id), event.value
         tool.span.set_attribute("nola.tool.outcome", call.outcome)
-        if self._content and tool.span.is_recording() and call.outcome != "raised":
+        if self._content and tool.span.is_recording() and call.outcome not in ("raised", "unknown", "pending"):
             result = call.result if call.outcome == "ok" else call.error
             tool.span.set_attribute("gen_ai.tool.call.result", _data(result, self._is_offered(event)))
         self._end(tool, event.error, _PROBLEMS.get(call.outcome, ""))
@@ -269,6 +269,10 @@ def _message(message: Message) -> dict[str, Any]:
         arguments = redact(call.arguments, _CONTENT_LIMIT)
         parts.append({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments})
     return {"role": message.role, "parts": parts}
+
+
+def _tags(event: Event) -> dict[str, Any]:
+    return {f"nola.tag.{name}": _tag(name, value) for name, value in (event.tags or {}).items()}
 
 
 def _tag(name: str, value: Any) -> Any:

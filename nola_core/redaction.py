@@ -124,6 +124,11 @@ def mask_model_keys(text: str) -> str:
     return _replace(text, _model_keys(), MASK)
 
 
+def holds_mask(text: str) -> bool:
+    """Whether the text holds `MASK` itself, and not just a longer row of asterisks."""
+    return MASK in text and re.search(r"(?<!\*)\*{10}(?!\*)", text) is not None
+
+
 def redact(text: str, limit: int, send_secrets: Collection[str] = ()) -> str:
     """The text for a trace or a span: with keys hidden, and cut at `limit` characters."""
     head = mask_keys(text[: limit + MARGIN], send_secrets, HIDDEN)

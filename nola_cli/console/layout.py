@@ -119,11 +119,14 @@ class Layout:
         """Its result or error, unless that has just been shown for a child or as a stream, and its last line."""
         error, stopped, tool = end.get("error"), end.get("stopped"), node.kind == "tool"
         result = end.get("text", end.get("value"))
+        halted = "paused" if end.get("paused") else "stopped"
         lines: list[Line] = []
         if end.get("outcome") == "unknown":
             lines = self.block(node, ("? ", "bold yellow"), f"outcome unknown: {error}".removesuffix(": "), "yellow")
+        elif end.get("outcome") == "pending":
+            lines = self.block(node, _STOPPED, error or "did not run", "yellow")
         elif stopped:
-            lines = self.block(node, _STOPPED, "stopped", "dim") if tool else []
+            lines = self.block(node, _STOPPED, halted, "dim") if tool else []
         elif error is not None:
             if tool or not (node.last_error and error.endswith(node.last_error)):
                 raised = end.get("outcome", "raised") == "raised"
@@ -135,7 +138,7 @@ class Layout:
         if tool:
             return self._noted(node, lines, node.took) if node.announced else lines
         facts = [
-            "stopped" if stopped else error.partition(":")[0] if error else "",
+            halted if stopped else error.partition(":")[0] if error else "",
             node.model if node.kind == "ask" else count(node.tally.asks, "ask"),
             count(node.own_turns, "turn") if node.own_turns > 1 else "",
             *describe(node.tally, end["time"] - node.start["time"]),

@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from nola_core.concurrency import threads
-from nola_core.errors import NolaError
+from nola_core.errors import NolaError, Suspended
 from nola_core.models.protocol import Fault, Reply, Request
 from nola_core.observe.events import Event
 from nola_core.preview import preview, preview_fields
@@ -130,7 +130,7 @@ def details(event: Event, send_secrets: frozenset[str] = frozenset()) -> dict[st
         case "invocation_start":
             return {"name": event.name}
         case "ask_start" if receipt is not None:
-            tags = preview_fields(getattr(receipt, "tags", {}).items(), _BRIEF)
+            tags = preview_fields(receipt.tags.items(), _BRIEF)
             return {"name": text(event.name, _BRIEF), "site": receipt.site, "tags": tags}
         case "request" if receipt is not None:
             model = {"model": text(event.name, _BRIEF)}
@@ -177,7 +177,9 @@ def _summary(error: BaseException) -> str:
 
 
 def _stopped(error: BaseException | None) -> dict[str, Any]:
-    """A cancellation, Ctrl-C or an exit is not a failure of the ask."""
+    """A cancellation, Ctrl-C or an exit is not a failure of the ask. Nor is the pause of a journalled run."""
+    if isinstance(error, Suspended):
+        return {"stopped": True, "paused": True}
     return {} if error is None or isinstance(error, Exception) else {"stopped": True}
 
 

@@ -9,7 +9,7 @@ import math
 import os
 from collections import OrderedDict, UserString
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
-from enum import Enum, Flag
+from enum import Enum
 from pathlib import PurePath
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from nola_core.errors import LimitExceeded, NolaError
 from nola_core.redaction import MASK, is_exempt, is_secret_field, mask_keys, secret_name
 from nola_core.schema.dumping import ONE_SHOT, SAME_KEYS, Aliased, Unordered, dump_model, dump_other
 from nola_core.schema.foreign import MAX_ITEMS, Attributes, TooLarge, Unsendable, as_builtin
+from nola_core.values.enums import spelt
 from nola_core.values.media import Media
 from nola_core.values.messages import Attachment
 
@@ -74,21 +75,6 @@ def default_note(default: Any, name: str = "") -> dict[str, Any]:
         return {}
     text = jsontext.dumps(data)
     return {} if data is None or walk.media or MASK in mask_keys(text) else {"default": data}
-
-
-def is_numbered(enum: type[Enum]) -> bool:
-    """Whether a model is shown the names of this enum's members, because their values are numbers."""
-    kinds = [type(member.value) for member in enum.__members__.values()]
-    return any(kind in (int, float) for kind in kinds) and not any(issubclass(kind, str) for kind in kinds)
-
-
-def _member(member: Enum) -> Any:
-    if isinstance(member, Flag):
-        names: list[Any] = [each.name for each in member]
-        if unnamed := member.value & ~sum(each.value for each in member):
-            return [member.name] if member.name in type(member).__members__ else [*names, unnamed]
-        return names
-    return member.name if not isinstance(member.value, str) and is_numbered(type(member)) else member.value
 
 
 def _has_no_names(container: Any) -> bool:
@@ -201,7 +187,7 @@ class _Walk:
         if isinstance(value, type):
             raise Unsendable(f"is or holds the class `{value.__name__}`", "pass an instance of it")
         if isinstance(value, Enum):
-            return self.data(_member(value))
+            return self.data(spelt(value))
         converted = dump_model(value) if hasattr(kind, "__pydantic_serializer__") else as_builtin(value)
         if converted is not value:
             return self._object(converted) if isinstance(converted, dict) else self.data(converted)

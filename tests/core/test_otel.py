@@ -16,7 +16,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 
 import nola_core
-from nola_core import File, NolaError, ProviderError, Reply, Retry, Usage, ask, call, gather, infer, slot, using
+from nola_core import LATER, File, NolaError, ProviderError, Reply, Retry, Usage, ask, call, gather, infer, slot, using
 from nola_core.models.prices import Price
 from nola_providers import fallback, mock_provider, openai, raw_text, tool_calls
 from tests.support.server import serve
@@ -304,3 +304,15 @@ def test_content_reads_no_file_that_only_a_call_intents_function_gets(otel, tmp_
         call(attach, slot("a title", str), File(path)).run()
     arguments = json.loads(otel.named("execute_tool attach")[0].attributes["gen_ai.tool.call.arguments"])
     assert arguments["title"] == "Notes" and "notes.txt" in arguments["file"]
+
+
+def test_every_span_has_the_tags_and_a_pause_is_no_error(otel, tmp_path):
+    def look(n: int) -> int:
+        return n
+
+    with otel.using(two_lookups), journal(tmp_path / "runs.db") as runs, pytest.raises(nola_core.Paused):
+        question = ask("a", [look]).with_approval(lambda name, args: args["n"] == 1 or LATER)
+        infer(lambda: question.run())().with_tags(tenant="a").with_journal(runs, "k").run()
+    assert [span.attributes["nola.tag.tenant"] for span in otel.spans] == ["a"] * 4
+    assert all(span.status.is_ok for span in otel.spans)
+    assert otel.named("invoke_agent")[0].attributes["nola.paused"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic import BaseModel, Field
 
-from nola_core import File, ask, redaction, using
+from nola_core import File, NolaError, ask, redaction, using
 from nola_core.redaction import HIDDEN, MASK, redact, safe_length, scrub, use_keys
 from nola_providers import mock_provider, record, replay, tool_calls
 from tests.support.probes import called, request
@@ -169,3 +169,22 @@ def test_a_server_that_quotes_part_of_a_key():
         scrub(f"bad key {key[:14]}... or {key}; a cab", [f"Bearer {key}", "ab"])
         == f"bad key {HIDDEN} or {HIDDEN}; a cab"
     )
+
+
+def test_a_mask_that_comes_back_is_never_taken_for_the_secret():
+    saved = []
+
+    def save(text: str):
+        saved.append(text)
+
+    def run(value, script, returns=str):
+        return ask("correct", {"user": value}, [save], returns=returns).with_model(mock_provider(script)).run()
+
+    user = {"password": "hunter2"}
+    with pytest.raises(NolaError, match=r"NOLA3042.*the answer"):
+        run(user, [{"password": MASK}], dict[str, str])
+    with pytest.raises(NolaError, match=r"NOLA3042.*`save`"):
+        run(user, [tool_calls(("save", {"text": f"PASSWORD={MASK}"}))])
+    assert not saved
+    assert run(user, [f"It is {MASK}."]) == f"It is {MASK}."
+    assert run("/" + "*" * 40, [tool_calls(("save", {"text": MASK})), [MASK]], list[str]) == saved == [MASK]
