@@ -19,6 +19,7 @@ import nola_core
 from nola_core import LATER, File, NolaError, ProviderError, Reply, Retry, Usage, ask, call, gather, infer, slot, using
 from nola_core.models.prices import Price
 from nola_providers import fallback, mock_provider, openai, raw_text, tool_calls
+from nola_providers.journals.runs import journal
 from tests.support.server import serve
 
 ASK = "caller/invoke_agent"
@@ -310,7 +311,8 @@ def test_every_span_has_the_tags_and_a_pause_is_no_error(otel, tmp_path):
     def look(n: int) -> int:
         return n
 
-    with otel.using(two_lookups), journal(tmp_path / "runs.db") as runs, pytest.raises(nola_core.Paused):
+    runs = journal(tmp_path / "runs.db")
+    with otel.using(two_lookups), pytest.raises(nola_core.Paused):
         question = ask("a", [look]).with_approval(lambda name, args: args["n"] == 1 or LATER)
         infer(lambda: question.run())().with_tags(tenant="a").with_journal(runs, "k").run()
     assert [span.attributes["nola.tag.tenant"] for span in otel.spans] == ["a"] * 4
