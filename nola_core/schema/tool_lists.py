@@ -18,7 +18,7 @@ from nola_core.schema.tools import FunctionTool, Tool
 from nola_core.values.media import Media
 
 _DEEPEST = 32
-# A tool holds its function, so one made from a closure or a bound method lasts only while something else holds it.
+# A tool keeps its function alive, so tools made from closures and bound methods are cached only weakly.
 _in_use: WeakValueDictionary[Hashable, Tool] = WeakValueDictionary()
 _lasting: Cache[Tool] = Cache(4096)
 
@@ -47,7 +47,7 @@ def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
 
 
 def members(group: Any) -> list[Any]:
-    """What a group offers, as entries for a tool list, without the group's name before theirs."""
+    """What a group offers, as entries for a tool list. Their names do not get the group's name as a prefix."""
     if isinstance(group, Iterator):
         return list(group)
     found = _members(group)

@@ -1,7 +1,7 @@
 """Images and files as values.
 
 Nothing is read until an ask is sent, and a URL is never fetched: it goes to the vendor. Only the user's own call of
-`Image(...)` or `File(...)` can name a local path. Validation, which is how a model's words become values, cannot.
+`Image(...)` or `File(...)` can name a local path. Validation cannot, so neither can a model's reply.
 """
 
 import os
@@ -40,7 +40,7 @@ class Media:
             self.source = os.path.abspath(source)
 
     def load(self) -> tuple[dict[str, str], Attachment | str]:
-        """What identifies it in a ledger, and what to send: an attachment, or a text file's text. NOLA3034 if none."""
+        """Its identity in a ledger, and what to send: an attachment, or a text file's text. NOLA3034 if unreadable."""
         import base64
         import hashlib
 
