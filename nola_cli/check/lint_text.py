@@ -44,8 +44,7 @@ class _LintWriter(Writer):
             self.add(f"; {OPAQUE}({self.source[slice(*node.name)]})", node.start, node.end)
 
     def _phrase(self, node: Phrase) -> None:
-        space = " " * self.source[node.start - 1 : node.start].isalnum()  # as in return`done`
-        self.add(f"{space}{'await ' * node.awaited}{OPAQUE}(", node.start, node.end)
+        self.add(f"{'await ' * node.awaited}{OPAQUE}(", node.start, node.end)
         position = node.keyword_end
         if node.model:
             self._between(position, node.with_start)

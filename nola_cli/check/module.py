@@ -14,6 +14,7 @@ from nola_core.compiler import pipeline
 from nola_core.compiler.nodes import Scan
 from nola_core.compiler.positions import Lines, PositionMap, unchanged
 from nola_core.compiler.scanner import scan
+from nola_core.compiler.scanner.texts import unfilled_fields
 from nola_core.compiler.sources import decode_source
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError, NolaSyntaxError
@@ -26,6 +27,8 @@ _IMPORT = re.compile(
     r"(?:\bfrom(?:[ \t]|\\\r?\n)*([. ]*)([\w.]*)(?:[ \t]|\\\r?\n)*)?\bimport\b(?:[ \t]|\\\r?\n)*"
     r"(\((?:#.*+|[^()#])*+|(?:\\\r?\n|[\w \t.,])*+)"
 )
+# After `message = ...` on a context parameter, the author may want the model to see either value.
+_TWO_READINGS = ("NOLA2028",)
 _NO_FORMS = Scan([], [], [], 0, 0, False)
 
 
@@ -60,7 +63,8 @@ class _Compiled(NamedTuple):
 
 
 class Module:
-    def __init__(self, path: str, content: bytes | str) -> None:
+    def __init__(self, path: str, content: bytes | str, scanned: Scan | None = None) -> None:
+        self._scanned = scanned
         self.path, self.is_pyn = path, path.endswith(".pyn")
         self._undecodable: list[Finding] = []
         self._refusal: list[Finding] = []
@@ -91,9 +95,10 @@ class Module:
     def crashed(self) -> bool:
         return any(fault.diagnostic.code == "NOLA2021" for fault in self.faults)
 
-    @cached_property
+    @property
     def scan(self) -> Scan:
-        return scan(self.source) if self.is_pyn else _NO_FORMS
+        self._scanned = self._scanned or (scan(self.source) if self.is_pyn else _NO_FORMS)
+        return self._scanned
 
     @cached_property
     def _compiled(self) -> _Compiled:
@@ -112,12 +117,16 @@ class Module:
     def _fixes_for(self, fault: Diagnostic, lowered: pipeline.Lowered) -> tuple[Fix, ...]:
         start, end = self.lines.offset(fault.line, fault.column), self.lines.offset(fault.end_line, fault.end_column)
         if fault.code == "NOLA2024":
-            readings = {"Put its value into the words": "$", "Send the braces as they are": "\\"}
-            return tuple(Fix(title, (Edit(start, start, mark),)) for title, mark in readings.items())
-        for problem in getattr(lowered, "problems", ()):
+            field = self.source[start:end]
+            quote = "'" if '"' in field else '"'
+            has_format = any(found["format"] for found in unfilled_fields(field))
+            hole = f"${{f{quote}{field}{quote}}}" if has_format else f"${field}"
+            readings = {"Put its value into the words": hole, "Send the braces as they are": f"\\{field}"}
+            return tuple(Fix(title, (Edit(start, end, text),)) for title, text in readings.items())
+        for problem in lowered.problems:
             if problem[:3] == (start, end, fault.code) and problem.fix:
-                title = "Ask for a bool" if fault.code == "NOLA1018" else f"Write {' '.join(problem.fix.split())}"
-                return (Fix(title, (Edit(start, end, problem.fix),), is_safe=True),)
+                title = "Ask for a bool" if problem.fix.endswith(": bool") else f"Write {problem.fix}"
+                return (Fix(title, (Edit(start, end, problem.fix),), is_safe=fault.code not in _TWO_READINGS),)
         return ()
 
     def _not_python(self, error: Exception) -> Diagnostic:

@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from nola_cli.build.backends import missing_build_hook
 from nola_cli.check.findings import Finding, in_order
 from nola_cli.check.links import Links
 from nola_cli.check.lint import Linted, lint_findings, run_lint
 from nola_cli.check.messages import translate
 from nola_cli.check.mirror import Mirror
-from nola_cli.check.settings import Settings, project_root
+from nola_cli.check.settings import Settings, project_root, read_toml
 from nola_cli.check.store import open_store
 from nola_cli.check.ty import SETTINGS, run_ty
 from nola_cli.check.workspace import SOURCES, Workspace
@@ -21,6 +22,7 @@ from nola_cli.project import walk
 from nola_core.diagnostic import Diagnostic
 
 LEDGERS = ".replay.jsonl"
+_PYPROJECT = "pyproject.toml"
 # ruff's names for an undefined name and an unused parameter, which ty and Nola's rules report too.
 _ALSO_FOUND_BY_OTHERS = ("F821", "ARG001", "ARG002", "ARG003", "ARG004")
 _UNUSED_NOQA = "RUF100"
@@ -81,6 +83,10 @@ def _check_project(root: Path, sources: list[str], named: list[str]) -> list[Fin
         Finding(Diagnostic(about.rule, about.message, str(settings.file), hint=hint, severity="warning"))
         for about in complaints.get(SETTINGS, ())
     ]
+    if any(path.endswith(".pyn") for path in sources) and (lost := missing_build_hook(read_toml(root / _PYPROJECT))):
+        findings.append(
+            Finding(Diagnostic("NOLA2035", lost[0], str(root / _PYPROJECT), hint=lost[1], severity="warning"))
+        )
     for path in sources:
         types = translate(complaints[path], workspace.module(path), mirror) if path in complaints else []
         findings += merged(workspace, path, own[path], linted.get(path), types)

@@ -16,10 +16,12 @@ from nola_cli.check.prompts import Prompt, is_intent_method, method_of, start_of
 from nola_cli.check.reporter import Reporter
 from nola_cli.check.symbols import Symbols
 from nola_cli.tree import nodes
+from nola_core.compiler.scanner.texts import LATEX_COMMAND, unfilled_fields
 
 Subject = Literal["dropped", "tool", "part", "value"]
 
-_BRACED = r"(?<![{$])\{([^\W\d]\w*)(?:\.\w+)*\}"
+_ESCAPE = re.compile(r"\\.")
+_CONTROL_WORD = re.compile(r"\\[abfv][a-z]{2,}")  # as in \alpha or \frac
 _AS_PATH = "write File({0}) to send the file, or str({0}) for its name"
 _AS_BYTES = "write Image({0}) or File({0}), or decode it to a str"
 _NEVER_SENT = {f"pathlib.{pure}{system}Path": _AS_PATH for pure in ("", "Pure") for system in ("", "Posix", "Windows")}
@@ -139,15 +141,29 @@ class Rules:
         self._string(words, scope)
 
     def _string(self, string: cst.BaseExpression, scope: Scope) -> None:
-        if not isinstance(string, cst.SimpleString):
+        """What the compiler refuses in a text: a field that nothing fills, and LaTeX that reads as an escape."""
+        if not isinstance(string, cst.SimpleString | cst.FormattedString):
             return
-        for found in re.finditer(_BRACED, string.raw_value):
-            if scope.owner(name := found[1]):
-                message = f"{found[0]} would be sent as it is written, not as its value"
-                hint = f'pass it as data, {{"{name}": {name}}}, or make the words an f-string'
-                start = self._tree.span(string)[0]
-                fixes = [Fix("Make the words an f-string", (Edit(start, start, "f"),))]
-                self._report(string, "NOLA2024", message, hint, fixes if string.prefix in ("", "r") else [])
+        if isinstance(string, cst.SimpleString):
+            words = string.raw_value
+            for field in unfilled_fields(words):
+                if not words.endswith(("{", "$"), 0, field.start()):
+                    self._unfilled(field[0], string, scope)
+        else:
+            words = " ".join(part.value for part in string.parts if isinstance(part, cst.FormattedStringText))
+        for escape in _ESCAPE.finditer(words) if "r" not in string.prefix else ():
+            if command := LATEX_COMMAND.match(words, escape.start()) or _CONTROL_WORD.match(words, escape.start()):
+                message = f"Python reads the {command[0][:2]} of {command[0]} as a control character"
+                return self._report(string, "NOLA1026", message, f"write \\{command[0]}, or put r before the string")
+
+    def _unfilled(self, field: str, string: cst.SimpleString, scope: Scope) -> None:
+        if not (name := next((word for word in re.findall(r"(?<![.:!])\b\w+", field) if scope.owner(word)), "")):
+            return
+        message = f"{field} would be sent as it is written, not as its value"
+        hint = f'pass it as data, {{"{name}": {name}}}, or make the words an f-string'
+        start = self._tree.span(string)[0]
+        fixes = [Fix("Make the words an f-string", (Edit(start, start, "f"),))]
+        self._report(string, "NOLA2024", message, hint, fixes if string.prefix in ("", "r") else [])
 
     def _spliced(self, words: cst.BaseExpression, scope: Scope) -> Iterator[cst.Name]:
         """The names whose own text ends up in these words. That of `len(name)` does not."""

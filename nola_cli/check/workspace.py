@@ -13,6 +13,7 @@ from functools import cached_property
 from nola_cli.check.module import Facts, Module, TreeFacts
 from nola_cli.check.settings import Settings
 from nola_cli.files import source_bytes
+from nola_core.compiler.nodes import Scan
 
 SOURCES = (".py", ".pyn", ".pyi")  # in the order that an import prefers them
 
@@ -24,6 +25,7 @@ class Workspace:
         self.facts: dict[str, Facts] = {}
         self._root = str(settings.root)
         self._contents: dict[str, bytes] = {}
+        self._scans: dict[str, Scan] = {}  # of changed files, until their trees are built
         self._listings: dict[str, frozenset[str]] = {}
         self._lookups: dict[tuple[str, str, int], tuple[str | None, list[str]]] = {}
         self._upwards: dict[str, list[str]] = {}
@@ -59,7 +61,8 @@ class Workspace:
         if path in self._buffers:
             return self._buffers[path].tree_facts
         if "tree" not in self.facts[path]:
-            self.facts[path] = self.known[path] = {**self.facts[path], "tree": self.module(path).tree_facts}
+            module = Module(path, self._contents[path], self._scans.pop(path, None))
+            self.facts[path] = self.known[path] = {**self.facts[path], "tree": module.tree_facts}
         return self.facts[path]["tree"]
 
     def module(self, path: str) -> Module:
@@ -85,7 +88,8 @@ class Workspace:
         content = self._contents[path] = source_bytes(path)
         digest = hashlib.sha256(content).hexdigest()
         if path not in self.known or self.known[path]["digest"] != digest:
-            self.known[path] = {**Module(path, content).facts, "digest": digest}
+            module = Module(path, content)
+            self.known[path], self._scans[path] = {**module.facts, "digest": digest}, module.scan
         return self.known[path]
 
     def _look_up(self, folder: str, name: str, level: int) -> tuple[str | None, list[str]]:

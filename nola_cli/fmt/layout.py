@@ -95,7 +95,8 @@ class Layout:
             line = (line + between).rpartition("\n")[2]
             margin = Margin(place.indent, self._width(line), self._width(place.rest), in_brackets or place.in_brackets)
             written = self.tree.code(form) if place.is_unformatted else self._form(form, margin)
-            if re.search(r"\bawait $", line[-7:]) and isinstance(form, nodes.Ask):
+            is_awaited = re.search(r"\bawait $", line[-7:]) and isinstance(form, nodes.Ask)
+            if is_awaited or (form in self._stand_ins.before_comma and place.rest.startswith(",")):
                 written = f"({written})"  # ruff took these for needless
             text.extend([between, written])
             line += written
@@ -146,7 +147,7 @@ class Layout:
 
     def _stand_in_width(self, form: Form) -> int:
         if flat := self._flat_form(form):
-            return min(self._width(flat), self._style.width + 1)
+            return min(self._width(flat) + len("()") * (form in self._stand_ins.before_comma), self._style.width + 1)
         is_one_text = isinstance(form, nodes.Text) or (isinstance(form, nodes.Texts) and len(form.parts) == 1)
         return self._width(self.tree.code(form).partition("\n")[0]) if is_one_text else self._style.width + 1
 

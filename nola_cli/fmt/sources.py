@@ -12,6 +12,7 @@ from nola_cli.fmt import meaning
 from nola_cli.fmt.layout import Layout, Waiting
 from nola_cli.fmt.ruff import Style, Styles, format_all
 from nola_core.compiler import parse
+from nola_core.compiler.scanner import scan
 from nola_core.errors import NolaError
 
 # As with ruff, a comma that one pass adds can change what the next decides.
@@ -30,20 +31,15 @@ def format_source(source: str, path: str | os.PathLike[str]) -> str:
 def format_sources(sources: Mapping[Path, str], style: Style) -> dict[Path, str | NolaError]:
     """Format many sources with a few calls to ruff. Each keeps its BOM and its kind of line end."""
     results: dict[Path, str | NolaError] = {}
-    texts = {}
-    for path, source in sources.items():
-        try:
-            _compiled(source, path)
-            texts[path] = _LINE_END.sub("\n", source.removeprefix("\ufeff"))
-        except NolaError as error:
-            results[path] = error
+    texts = {path: _LINE_END.sub("\n", source.removeprefix("\ufeff")) for path, source in sources.items()}
     for path, result in _checked(texts, style).items():
+        source = sources[path]
         if isinstance(result, str):
-            line_end = _LINE_END.search(sources[path])
-            result = "\ufeff" * sources[path].startswith("\ufeff") + result.replace(
-                "\n", line_end[0] if line_end else "\n"
-            )
-        results[path] = result
+            line_end = _LINE_END.search(source)
+            bom = "\ufeff" * source.startswith("\ufeff")
+            results[path] = bom + result.replace("\n", line_end[0] if line_end else "\n")
+        else:
+            results[path] = _syntax_error(source, path) or result
     return {path: results[path] for path in sources}
 
 
@@ -77,8 +73,11 @@ def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
     results: dict[Path, str | NolaError] = {}
     layouts: dict[Path, Layout] = {}
     for path, text in texts.items():
+        text += "" if text[-1:] in "\n" else "\n"
         try:
-            layouts[path] = Layout(tree.parse(text if text[-1:] in "\n" else text + "\n", str(path)), style)
+            if (found := scan(text)).problems:
+                raise _fault(path, "it would not compile")
+            layouts[path] = Layout(tree.parse(text, str(path), found), style)
         except NolaError as refusal:
             results[path] = refusal
     while layouts:
@@ -107,6 +106,15 @@ def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
 def _compiled(source: str, path: Path) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         return parse(source, path)
+
+
+def _syntax_error(source: str, path: Path) -> NolaError | None:
+    """Most often this is why a file could not be formatted, and it tells the user most."""
+    try:
+        _compiled(source, path)
+    except NolaError as error:
+        return error
+    return None
 
 
 def _compare(before: str, after: str, path: Path) -> list[ast.expr] | None:

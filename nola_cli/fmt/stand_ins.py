@@ -45,6 +45,8 @@ class StandIns:
         self._tag, self._dot, self._infer, self.filler = (next(letters) for _ in range(4))
         self.pattern = re.compile(rf"(?:\s*\.)?{self._tag}_*( ?)\.{self._tag}(?:{self._tag}\(\))?")
         self._whole_values: set[cst.CSTNode] = set()
+        self.before_comma: set[cst.CSTNode] = set()
+        """Untyped phrases such as that of `with (ask `a` b), c:`. ruff drops their parentheses, which they need."""
         self._spans: dict[cst.CSTNode, Span] = {}
         for node, parent in walk(tree.module) if tree.forms else ():
             if type(node) is nodes.InferKeyword and isinstance(parent, cst.FunctionDef):
@@ -54,6 +56,8 @@ class StandIns:
                 self._spans[node.marker] = tree.span(node.marker)
             elif type(parent) in _WITH_VALUE and isinstance(node, nodes.Phrase) and _wraps_itself(node, tree):
                 self._whole_values.add(node)
+            elif type(node) is cst.With:
+                self.before_comma.update(item.item for item in node.items[:-1] if _may_go_on(item))
         self._spans |= {n: span for n, span in tree.forms.items() if isinstance(n, nodes.Phrase | nodes.ContextName)}
         self._nodes = sorted(self._spans, key=lambda node: (self._spans[node][0], -self._spans[node][1]))
         self._starts = [self._spans[node][0] for node in self._nodes]
@@ -114,6 +118,11 @@ def _wraps_itself(value: nodes.Phrase, tree: Tree) -> bool:
     if isinstance(value, nodes.Texts) and (len(value.parts) > 1 or "\n" not in tree.code(value)):
         return False
     return not any(map(has_comment, gaps))
+
+
+def _may_go_on(item: cst.WithItem) -> bool:
+    phrase = item.item
+    return not item.asname and isinstance(phrase, nodes.Phrase) and isinstance(phrase.parts[-1], nodes.Value)
 
 
 def on_one_line(code: str) -> str:

@@ -175,6 +175,11 @@ class _Skeleton(Writer):
         elif isinstance(node, scanned.Parameter | scanned.Binding):
             self._put(name, (node.name[0], node.end))
 
+    def add(self, code: str, start: int, end: int) -> None:
+        """Leave out the space that a Writer puts between a keyword and a form. The tree would keep it."""
+        if code != " ":
+            super().add(code, start, end)
+
     def _put(self, *pieces: str | Span | scanned.Node) -> None:
         for piece in pieces:
             if isinstance(piece, str):

@@ -81,6 +81,12 @@ def test_misuse_and_nothing_to_check(project):
     assert nola("check", "--format=json", cwd=folder)[:2] == (0, "[]\n")
 
 
+def test_a_wheel_that_would_lack_its_pyn_modules(project):
+    settings = '[build-system]\nrequires = ["setuptools"]\n'
+    assert found(project({"a.py": "", "pyproject.toml": settings})) == []
+    assert found(project({"b.pyn": "", "pyproject.toml": settings})) == ["pyproject.toml:1 NOLA2035"]
+
+
 def test_ledgers(project):
     assert found(project({"a.replay.jsonl": '\nnonsense\n{"v": 1}\n', "data.jsonl": "x\n"})) == [
         "a.replay.jsonl:2 NOLA3007",

@@ -193,6 +193,11 @@ def f(text: Context[str], plain: str):
     ask(f"about {text}").run()  #! NOLA2023
     ask("about", plain).run()  #! NOLA1024
     ask("about {plain}").run()  #! NOLA2024
+    ask('about {plain["id"]}').run()  #! NOLA2024
+    ask(f"{plain} " "has {len(plain)}, or {plain:>9.2f}").run()  #! NOLA2024 NOLA2024
+    ask("simplify \\frac{1}{2}").run()  #! NOLA1026
+    ask(f"is {plain} 2 \\times 3?").run()  #! NOLA1026
+    ask(r"simplify \\frac{1}{2}" "\\nthen \\\\times, {{plain}}").run()
     ask(f"about {plain}", {"text": text}, 'as {"a": 1} or {other}', [search]).run()
 data = {"shop": Shop(), "kind": Shop}
 tools = [loose]

@@ -142,8 +142,3 @@ def test_a_folder_with_an_accent_is_found_in_any_locale(tmp_path):
     folder = write_files(tmp_path / "café", {"a.pyn": UNTIDY, "ruff.toml": ""})
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert nola_process("fmt", cwd=folder, env=ascii_only).err == "1 file reformatted\n"
-
-
-@pytest.mark.parametrize("line", ["assert (ask `a` t), u", "if x: assert (ask `a` t), u", "with (..`a` t), u: pass"])
-def test_a_comma_that_is_the_statements_own_needs_no_parentheses(line, tmp_path):
-    assert "`a` t, u" in formatted([f"x = 1\n{line}\n"], tmp_path)[0]

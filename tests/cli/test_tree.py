@@ -85,6 +85,10 @@ def test_line_ends_and_endings(line_end, last):
     assert_lossless(f"if a:\n\tx = ask `\n\t  b\n\t` c  # d\n\t\t: int{last}".replace("\n", line_end))
 
 
+def test_a_form_may_touch_a_keyword():
+    assert_lossless("def f(): return..`a`if b else`c`\n")
+
+
 def test_a_space_before_the_colon_of_an_except():
     assert_lossless("try: ask `a`\nexcept A  : pass\nexcept (B,\n C) :\n  d\nexcept E as e : f\nexcept : g\n")
 
