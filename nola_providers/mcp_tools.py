@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import base64
+import itertools
 import logging
 import os
 import shlex
@@ -22,11 +22,13 @@ from typing import IO, Any
 
 from nola_core.config.settings import is_offline
 from nola_core.errors import McpError, NolaError, Retry, missing_extra
+from nola_core.redaction import key_in_variable, register_keys, scrub
 from nola_core.schema.tools import Tool
-from nola_core.values.media import File, Image
+from nola_providers.http import keys
 from nola_providers.http.address import parse
+from nola_providers.http.logs import hide_keys_in_logs
+from nola_providers.mcp_results import is_tool_failure, value_of
 
-_INVALID_PARAMS = -32602
 _LOG_TAIL = 2000
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
@@ -61,6 +63,7 @@ class Server:
         except (ValueError, TypeError, IndexError):
             hint = 'write mcp(["python", "server.py"]) or mcp("http://localhost:8000/mcp")'
             raise McpError("mcp() was given neither a command nor a URL", hint=hint) from None
+        self.keys, self.secrets = self._find_secrets()
         if (env or cwd) if self.url else headers:
             hint = "`env` and `cwd` are for a command, and `headers` for a URL"
             raise self.fault("was given an option that does nothing for it", hint)
@@ -94,16 +97,28 @@ class Server:
             raise self.fault("is open already", "use the tools that it gave, or call mcp(...) again")
         if is_offline() and self._address and not self._address.is_loopback:
             raise self.fault("is not on this machine, and NOLA_OFFLINE is set", "unset NOLA_OFFLINE to reach it")
+        register_keys(self.keys)
+        hide_keys_in_logs()
         self._connection = _Connection(self)
         return self._connection
 
-    def fault(self, what: str, hint: str, detail: str = "") -> NolaError:
-        values = [self.url, *self.env.values(), *self.headers.values()]
+    def _find_secrets(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The keys, which are hidden everywhere, and all the values that an error or a log must not quote."""
+        # A key in a command follows its option, as in `--token KEY` or `--token=KEY`, or is in a URL.
+        words = [part for word in self.command for part in word.split("=", 1)]
+        named = [*self.env.items(), *itertools.pairwise(words)]
+        found = [key for name, value in named if (key := key_in_variable(name, str(value)))]
+        values = [*self.env.values(), *self.headers.values()]
         if self._address:
-            values += [self._address.query, *(self._address.login or ())]
-        for secret in (word for value in values for word in value.split() if len(word) > 3):
-            detail = detail.replace(secret, "***")
-        return McpError(f"the MCP server `{self.name}` {what}", hint=hint, detail=detail[-_LOG_TAIL:])
+            found += keys.keys_among(self.headers, self._address)
+            values += keys.secrets_in(self._address)
+            # Some hosts put the key in the URL's path.
+            values += [part for part in self._address.path.split("/") if len(part) >= 16]
+        return tuple(found), (*found, *(value for value in map(str, values) if len(value) > 3))
+
+    def fault(self, what: str, hint: str, detail: str = "") -> NolaError:
+        detail = scrub(detail, self.secrets)[-_LOG_TAIL:]
+        return McpError(f"the MCP server `{self.name}` {what}", hint=hint, detail=detail)
 
     def __repr__(self) -> str:
         return f"<MCP server {self.name}>"
@@ -131,6 +146,7 @@ class _Connection:
             self._thread.join()
 
     def _run(self) -> None:
+        keys.secrets_in_use.set(self._server.secrets)
         with tempfile.TemporaryFile() as log:
             try:
                 asyncio.run(self._hold(log))
@@ -196,25 +212,29 @@ class _Connection:
         return Tool(listed.name, listed.description or "", listed.input_schema, execute)
 
     def _call(self, name: str, arguments: dict[str, Any]) -> Any:
-        from mcp import MCPError
-
         if os.getpid() != self._process:
             raise self._server.fault("belongs to another process", "open mcp(...) in the process that uses it")
         with self._lock:
             if self._client is None:
                 raise self._server.fault("is no longer connected", "use its tools inside the `with mcp(...)` block")
-            pending = asyncio.run_coroutine_threadsafe(self._client.call_tool(name, arguments), self._loop)
+            pending = asyncio.run_coroutine_threadsafe(self._send(self._client, name, arguments), self._loop)
+        complaint = reason = ""
         try:
-            return _value(pending.result())
-        except Retry:
-            raise
+            return value_of(pending.result())
         except Exception as error:
-            if isinstance(error, MCPError) and error.code == _INVALID_PARAMS:
-                raise Retry(error.message) from None
+            if isinstance(error, Retry) or is_tool_failure(error):
+                complaint = str(error) or "the tool failed"
             reason = _reason(error)
         finally:
             pending.cancel()
+        # Raised out here, so that the error which may quote a key is not their context.
+        if complaint:
+            raise Retry(scrub(complaint, self._server.keys))
         raise self._server.fault(f"failed in `{name}`", "check that it is running, or raise mcp(timeout=...)", reason)
+
+    async def _send(self, client: Any, name: str, arguments: dict[str, Any]) -> Any:
+        keys.secrets_in_use.set(self._server.secrets)  # This task began with a copy of the caller's context.
+        return await client.call_tool(name, arguments)
 
 
 def _words(command: Any) -> list[str]:
@@ -229,27 +249,3 @@ def _reason(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def _value(result: Any) -> Any:
-    parts = [_part(block) for block in result.content]
-    if result.is_error:
-        raise Retry("\n".join(part for part in parts if isinstance(part, str)) or "the tool failed")
-    if not parts:
-        return result.structured_content
-    if all(isinstance(part, str) for part in parts):
-        return "\n".join(parts)
-    return parts if len(parts) > 1 else parts[0]
-
-
-def _part(block: Any) -> Any:
-    """Media are only ever made from bytes, so a server cannot name a local path."""
-    item = getattr(block, "resource", block)
-    if hasattr(item, "text"):
-        return item.text
-    encoded = getattr(item, "data", None) or getattr(item, "blob", None)
-    if encoded and item.mime_type in ("image/png", "image/jpeg", "image/webp", "image/gif"):
-        return Image(base64.b64decode(encoded))
-    if encoded and item.mime_type == "application/pdf":
-        return File(base64.b64decode(encoded))
-    return str(item.uri) if block.type == "resource_link" else f"[{item.mime_type} content, which cannot be shown]"

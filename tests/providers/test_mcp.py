@@ -1,9 +1,12 @@
 import asyncio
+import base64
+import logging
 import os
 import socket
 import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,13 +19,14 @@ pytest.importorskip("mcp")
 from tests.support import mcp_server
 
 COMMAND = [sys.executable, mcp_server.__file__]
+KEY = "planted-0123456789abcdefXYZ"
 
 
 @pytest.fixture(scope="module")
 def shop():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", "sk-not-for-the-server")
-        with mcp(COMMAND, env={"SHOP": "open"}) as tools:
+        with mcp(COMMAND, env={"SHOP": "open", "SHOP_TOKEN": KEY}) as tools:
             patch.undo()
             yield tools
 
@@ -39,7 +43,7 @@ def url():
         else:
             await app(scope, receive, send)
 
-    server = uvicorn.Server(uvicorn.Config(guarded, log_config=None, timeout_graceful_shutdown=1))
+    server = uvicorn.Server(uvicorn.Config(guarded, log_config=None, access_log=False, timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -86,6 +90,43 @@ def test_complaints_go_back_to_the_model(shop):
 def test_an_image_comes_as_an_attachment(shop):
     (message,) = results([shop], ("photo", {}))
     assert [each.media_type for each in message.attachments] == ["image/png"]
+
+
+@pytest.mark.parametrize(("label", "kinds"), [("image/jpg", ["image/png"]), ("application/pdf", ["image/png"])])
+def test_an_image_is_known_by_its_bytes(shop, label, kinds):
+    (message,) = results([shop], ("labelled", {"label": label, "data": base64.b64encode(mcp_server.PNG).decode()}))
+    assert [each.media_type for each in message.attachments] == kinds
+
+
+@pytest.mark.parametrize("data", ["PHN2Zy8+", "not base64 é", ""])
+def test_an_image_that_is_none_does_not_end_the_ask(shop, data):
+    (message,) = results([shop], ("labelled", {"label": "image/png", "data": data}))
+    assert (message.text, list(message.attachments)) == ("[image/png content, which cannot be shown]", [])
+
+
+def test_structured_content_is_shown_unless_the_text_repeats_it(shop):
+    summary, listed = results([shop], ("repairs", {}), ("parts", {}))
+    assert "1 repair" in summary.text and "bent rim" in summary.text
+    assert listed.text == "chain\n7"
+
+
+@pytest.mark.parametrize("code", [-32603, -32000, 422])
+def test_a_tools_failure_as_a_json_rpc_error_goes_back_to_the_model(shop, code):
+    (message,) = results([shop], ("fail", {"code": code}))
+    assert (message.outcome, "no such part" in message.text) == ("retry", True)
+
+
+def test_no_key_of_the_server_reaches_a_model_a_ledger_or_an_error(shop, tmp_path):
+    calls = [("fail", {"code": -32603}), ("order", {"part": "$"}), ("variable", {"name": "SHOP_TOKEN"})]
+    model = mock_provider([tool_calls(*calls), "done", tool_calls(("fail", {"code": -32600}))])
+    with using(model=record(model, tmp_path / "ledger")) as receipts:
+        ask("go", [shop]).run()
+        with pytest.raises(NolaError) as caught:
+            ask("again", [shop]).run()
+    assert caught.value.__cause__.code == "NOLA3037"
+    shown = [repr(model.requests), (tmp_path / "ledger").read_text("utf-8"), *traceback.format_exception(caught.value)]
+    shown += [repr(call.error) for call in receipts[0].turns[0].calls]
+    assert "planted" not in "".join(shown)
 
 
 def test_the_server_gets_only_the_variables_given(shop):
@@ -155,7 +196,7 @@ def test_a_failed_start_shows_what_the_server_said_but_no_key(capfd):
     with pytest.raises(NolaError) as caught, mcp([sys.executable, "-c", script], env={"TOKEN": "s3cret-token"}):
         pass
     assert caught.value.code == "NOLA3037"
-    assert "no database for ***" in str(caught.value)
+    assert "no database for [hidden]" in str(caught.value)
     assert capfd.readouterr() == ("", "")
 
 
@@ -163,6 +204,13 @@ def test_a_failed_start_shows_what_the_server_said_but_no_key(capfd):
 def test_bad_commands(target):
     with pytest.raises(NolaError, match="NOLA3037"), mcp(target):
         pass
+
+
+@pytest.mark.parametrize("words", [["--api-key", KEY], [f"--token={KEY}"], [f"postgres://ann:{KEY}@db/shop"]])
+def test_a_key_in_the_command_is_not_shown(words):
+    with pytest.raises(NolaError) as caught, mcp([sys.executable, "-c", "import sys; sys.exit(sys.argv)", *words]):
+        pass
+    assert "[hidden]" in str(caught.value) and "planted" not in str(caught.value)
 
 
 def test_http(url):
@@ -179,11 +227,12 @@ def test_a_call_that_takes_too_long(url):
         assert function(tools, "add")(a=1) == "11"
 
 
-def test_a_refused_key_is_not_shown(url):
+def test_a_refused_key_is_not_shown(url, caplog):
+    caplog.set_level(logging.DEBUG)
     with pytest.raises(NolaError) as caught, mcp(f"{url}?key=wrong-key", headers={"Authorization": "Bearer wrong-key"}):
         pass
     assert caught.value.code == "NOLA3037"
-    assert "wrong-key" not in str(caught.value)
+    assert "wrong-key" not in str(caught.value) + caplog.text
     assert caught.value.__cause__ is caught.value.__context__ is None
 
 
