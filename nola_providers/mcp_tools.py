@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import inspect
 import itertools
 import logging
 import os
@@ -209,6 +210,8 @@ class _Connection:
         def execute(**arguments: Any) -> Any:
             return self._call(listed.name, arguments)
 
+        # Without this, `**arguments` would let through keys that the server's schema does not list.
+        execute.__signature__ = inspect.Signature()  # type: ignore[attr-defined]
         return Tool(listed.name, listed.description or "", listed.input_schema, execute)
 
     def _call(self, name: str, arguments: dict[str, Any]) -> Any:

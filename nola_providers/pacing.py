@@ -11,16 +11,17 @@ from typing import Any
 from nola_core.concurrency import threads
 from nola_core.concurrency.io import IO
 from nola_core.models.protocol import Model, Reply, Request, respond
+from nola_core.options import is_number, require
 from nola_providers.retry import PACERS
-from nola_providers.wrapping import Wrapper, require_number
+from nola_providers.wrapping import Wrapper
 
 _lock = threading.Lock()
 _PAST = float("-inf")
 
 
 def rate_limit(model: Model, requests_per_minute: float) -> Model:
-    """Send at most this many requests a minute, retries included. Waiting in line does not use up the timeout."""
-    require_number("requests_per_minute", requests_per_minute, "a number above 0", least=1e-6)
+    """Send at most this many requests a minute, retries included. Waiting for a turn does not use up the timeout."""
+    require(is_number(requests_per_minute, least=1e-6), "requests_per_minute", "a number above 0", "NOLA3003")
     return _Paced(model, _Schedule(60 / requests_per_minute, os.urandom(16)))
 
 
@@ -34,7 +35,7 @@ class _Schedule:
         self.last_used = _PAST
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self.interval, self.identity)
+        return _unpickled, (self.interval, self.identity)
 
     async def wait(self, request: Request, io: IO) -> None:
         ticket, used = object(), _PAST
@@ -54,21 +55,21 @@ class _Schedule:
 
 
 @functools.cache
-def _arrived(interval: float, identity: bytes) -> _Schedule:
-    """A worker is sent the model anew with each chunk of work, and all those copies must stand in one line."""
+def _unpickled(interval: float, identity: bytes) -> _Schedule:
+    """A worker is sent the model anew with each chunk of work, and all those copies must share one schedule."""
     return _Schedule(interval, identity)
 
 
 class _Paced(Wrapper):
-    def __init__(self, model: Model, line: _Schedule) -> None:
+    def __init__(self, model: Model, schedule: _Schedule) -> None:
         super().__init__("rate_limit", model)
-        self.line = line
+        self.schedule = schedule
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        await self.line.wait(request, io)
+        await self.schedule.wait(request, io)
         state = request.attempt.state
         outer = state.get(PACERS, ())
-        state[PACERS] = (*outer, self.line.wait)
+        state[PACERS] = (*outer, self.schedule.wait)
         try:
             return await respond(self.model, request, io)
         finally:

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError, ProviderError
 from nola_core.models.protocol import Fault, Model, Reply, Request, respond
-from nola_providers.wrapping import Wrapper, misuse, require_number
+from nola_core.options import is_count, is_number, require
+from nola_providers.wrapping import Wrapper, misuse
 
 T = TypeVar("T")
 
@@ -45,15 +46,15 @@ def constant(attempts: int = 3, delay: float = 0.5) -> Policy:
 
 def exponential(attempts: int = 3, delay: float = 0.5, max_delay: float | None = None) -> Policy:
     """Up to `attempts` requests in all. The wait doubles from `delay` to `max_delay` (8 s), less up to a quarter."""
-    require_number("delay", delay, "a number of seconds, 0 or more")
-    return _policy(attempts, delay, max(delay, 8.0) if max_delay is None else max_delay, jitter=0.25)
+    if max_delay is None:
+        max_delay = max(delay, 8.0) if is_number(delay) else 8.0
+    return _policy(attempts, delay, max_delay, jitter=0.25)
 
 
 def _policy(attempts: int, delay: float, max_delay: float, jitter: float) -> Policy:
-    if type(attempts) is not int or attempts < 1:
-        raise misuse(f"`attempts` must be a whole number, 1 or more, not {attempts!r}", "the first request counts too")
-    require_number("delay", delay, "a number of seconds, 0 or more")
-    require_number("max_delay", max_delay, "a number of seconds, 0 or more")
+    require(is_count(attempts, 1), "attempts", "a whole number, 1 or more, that counts the first request", "NOLA3003")
+    require(is_number(delay), "delay", "a number of seconds, 0 or more", "NOLA3003")
+    require(is_number(max_delay), "max_delay", "a number of seconds, 0 or more", "NOLA3003")
     return Policy(attempts, delay, max_delay, jitter)
 
 
@@ -84,7 +85,7 @@ class _Retrying(Wrapper):
             state[_IN_CHARGE] = outer
 
 
-def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO, model_name: str = "") -> Awaitable[T]:
+def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO, model_name: str) -> Awaitable[T]:
     """A vendor's own three attempts, or just one when a `with_retry` encloses it."""
     return attempt() if request.attempt.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io, model_name)
 

@@ -20,6 +20,7 @@ from nola_providers.retry import pass_up, report, take_fault
 from nola_providers.wrapping import identity, misuse, require_model
 
 _NEVER = float("inf")
+_MOVES_ON = (ProviderError, ModelTimeout, ContextOverflow)
 
 
 def fallback(models: Iterable[Model]) -> Model:
@@ -83,7 +84,10 @@ class _Team(Provider):
             tried, model = True, self.models[index]
             try:
                 reply = await _with_whole_timeout(model, request, io)
-            except (ProviderError, ModelTimeout, ContextOverflow) as error:
+            except NolaError as error:
+                # A model may learn only from its host that it cannot take the request.
+                if not isinstance(error, _MOVES_ON) and why_unsupported(model, request) is None:
+                    raise
                 unreported = take_fault(request, model.name, error)
                 failures[index] = _Failure(model.name, error, _again_at(error))
             else:

@@ -43,8 +43,3 @@ def require_model(maker: str, model: object) -> None:
             f"{maker} was given a {type(model).__name__}, which is not a model",
             'pass what a provider returns, such as openai("MODEL"), or an object with name, supports and complete',
         )
-
-
-def require_number(name: str, value: object, what: str, least: float = 0) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value < float("inf"):
-        raise misuse(f"`{name}` cannot be {value!r}", f"pass {what}")

@@ -43,7 +43,7 @@ def url():
         else:
             await app(scope, receive, send)
 
-    server = uvicorn.Server(uvicorn.Config(guarded, log_config=None, access_log=False, timeout_graceful_shutdown=1))
+    server = uvicorn.Server(uvicorn.Config(guarded, log_config=None, timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -85,6 +85,10 @@ def test_complaints_go_back_to_the_model(shop):
     refused, invalid = results([shop], ("order", {"part": "chain"}), ("add", {"a": "two"}))
     assert (refused.outcome, invalid.outcome) == ("retry", "invalid")
     assert "no chain in stock" in refused.text
+
+
+def test_a_misspelt_argument_stops_the_call(shop):
+    assert results([shop], ("add", {"a": 1, "bee": 2}))[0].outcome == "invalid"
 
 
 def test_an_image_comes_as_an_attachment(shop):
@@ -228,6 +232,7 @@ def test_a_call_that_takes_too_long(url):
 
 
 def test_a_refused_key_is_not_shown(url, caplog):
+    caplog.set_level(logging.ERROR, "uvicorn.access")  # The server's own log.
     caplog.set_level(logging.DEBUG)
     with pytest.raises(NolaError) as caught, mcp(f"{url}?key=wrong-key", headers={"Authorization": "Bearer wrong-key"}):
         pass

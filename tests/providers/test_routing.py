@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from nola_core import NolaError, ProviderError, Reply, ask, gather, using
+from nola_core.models.protocol import Provider
 from nola_providers import constant, fallback, mock_provider, openai, round_robin, tool_calls, with_retry
 from tests.support.chat import END, Blocking, either_way, piece, question, said
 from tests.support.server import Response, serve
@@ -109,3 +110,17 @@ def test_a_stream_takes_its_text_back_before_moving_on(way):
     with serve(lambda _: next(replies)) as server:
         member = with_retry(openai("m", base_url=server.url), constant(attempts=1))
         assert [event.kind for event in way.events(question(fallback([member, member])))] == ["text", "reset", "text"]
+
+
+def test_a_member_that_learns_from_its_host_that_it_cannot_take_the_ask():
+    class Learning(Provider):
+        known = None
+
+        def why_unsupported(self, request):
+            return self.known
+
+        async def respond(self, request, io):
+            self.known = NolaError("NOLA3034", "it reads no images")
+            raise self.known
+
+    assert question(fallback([Learning(), always("second")])).run() == "second"

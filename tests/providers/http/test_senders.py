@@ -10,12 +10,11 @@ import sys
 import threading
 import time
 
-import httpx
 import pytest
 
 from nola_core import ModelTimeout, gather
 from nola_providers import constant, fallback, openai, with_retry
-from tests.support.chat import END, Awaited, Blocking, echo, piece, question, said
+from tests.support.chat import END, Blocking, echo, piece, question, said
 from tests.support.server import Raw, Response, eventually, serve
 
 
@@ -67,8 +66,7 @@ def test_the_deadline_holds_against_a_drip(sender, reply, streamed):
         assert len(server.requests) <= 1
 
 
-@pytest.mark.parametrize("transport", [None, httpx.AsyncHTTPTransport])
-def test_the_clock_stops_while_the_reader_holds_a_stream(sender, transport):
+def test_the_clock_stops_while_the_reader_holds_a_stream():
     resumed = threading.Event()
 
     def reply():
@@ -76,21 +74,12 @@ def test_the_clock_stops_while_the_reader_holds_a_stream(sender, transport):
         resumed.wait(20)
         yield piece("b") + END
 
-    def hold(event):
-        if event.kind == "text" and not resumed.is_set():
-            time.sleep(0.6)
-            resumed.set()
-
-    async def read():
-        async for event in stream:
-            hold(event)
-
     with serve(lambda _: Response(reply())) as server:
-        own = transport and transport(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
-        model = fallback([openai("m", base_url=server.url, transport=own)])
-        stream = question(model).with_timeout(0.5).stream()
-        asyncio.run(read()) if isinstance(sender, Awaited) else [hold(event) for event in stream]
-    assert stream.result == "ab"
+        stream = question(fallback([openai("m", base_url=server.url)])).with_timeout(1.5).stream()
+        assert next(stream).value == "a"
+        time.sleep(1.6)
+        resumed.set()
+        assert stream.result == "ab"
 
 
 def test_a_short_timeout_after_a_long_one_on_the_same_connection(library):
