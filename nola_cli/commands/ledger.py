@@ -1,4 +1,4 @@
-"""`nola ledger show` and `nola ledger prune`."""
+"""`nola ledger show`, `nola ledger diff` and `nola ledger prune`."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from nola_cli.ledger.comparing import compare_ledgers
 from nola_cli.ledger.pruning import prune_ledger
 from nola_cli.ledger.showing import show_ledger
 from nola_cli.output import short_path
@@ -14,7 +15,7 @@ from nola_core.errors import NolaError
 
 _PATTERN = "*.replay.jsonl"
 
-command = typer.Typer(help="Read or compact a ledger.", no_args_is_help=True)
+command = typer.Typer(help="Read, compare or compact ledgers.", no_args_is_help=True)
 
 Ledgers = Annotated[
     list[Path] | None,
@@ -37,6 +38,16 @@ def show(
 
 
 @command.command()
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The ledger as it was.", show_default=False)],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The ledger as it is now.", show_default=False)],
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show long texts whole.")] = False,
+) -> None:
+    """Show which answers, calls and token counts changed."""
+    compare_ledgers(old, new, verbose)
+
+
+@command.command()
 def prune(
     ledgers: Ledgers = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be dropped, and change nothing.")] = False,
@@ -52,7 +63,7 @@ def _found(paths: list[Path] | None) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
-        # The walk leaves out what git ignores, as it often does the ledger of `cached`.
+        # The walk skips what git ignores, which often includes the ledger of `cached`. The glob finds that one.
         inside = {*path.glob(_PATTERN), *(file for file in walk([path]) if file.match(_PATTERN))}
         if not inside:
             where = "this folder" if path == Path() else path

@@ -10,6 +10,7 @@ from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
 from nola_providers.ledger.pruning import in_use
 from nola_providers.ledger.reading import Entry, Recording, read
+from nola_providers.ledger.sharing import SharedData
 from nola_providers.ledger.writing import locked
 
 
@@ -27,15 +28,17 @@ def prune_ledger(path: Path, dry_run: bool) -> None:
 
 
 def _prune(path: Path, dry_run: bool) -> tuple[int, int]:
-    total = 0
+    total, shared = 0, SharedData()
 
     def counted() -> Iterator[tuple[Recording, list[Entry]]]:
         nonlocal total
-        for pair in read(path):
+        for pair in read(path, on_shared=shared.add):
             total += 1
             yield pair
 
     kept = in_use(counted())
     if len(kept) < total and not dry_run:
-        write_atomically(path, b"".join(recording.text.removesuffix(b"\n") + b"\n" for recording in kept))
+        asks = (recording.entries()[0]["request"] for recording in kept if b'"shared"' in recording.text)
+        texts = {piece.offset: piece.text for pieces in (kept, shared.used_by(asks)) for piece in pieces}
+        write_atomically(path, b"".join(texts[offset].removesuffix(b"\n") + b"\n" for offset in sorted(texts)))
     return len(kept), total - len(kept)

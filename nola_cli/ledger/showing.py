@@ -1,30 +1,57 @@
 """A ledger as conversations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from nola_cli.output import Style, count, paint, short_path
 from nola_core import jsontext
 from nola_core.diagnostic import printable
+from nola_core.models.fingerprint import History
+from nola_core.models.prices import Usage, total_cost
+from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.pruning import in_use
 from nola_providers.ledger.reading import Entry, Recording, read
+from nola_providers.ledger.sharing import SharedData
 
 _ENDS = {"answered": "", "invalid": "no valid answer", "failed": "cut short", "": "cut short"}
 _LINES, _WIDTH = 12, 400
 
 
 def show_ledger(path: Path, verbose: bool) -> None:
-    recordings = list(read(path))
+    shared = SharedData()
+    recordings = list(read(path, on_shared=shared.add))
     used = {recording.offset for recording in in_use(recordings)}
     for recording, entries in recordings:
         print(_heading(path, recording, entries, recording.offset in used))
-        for label, style, content in _conversation(entries, verbose):
-            print(f"  {paint(label.ljust(8), style)}{_block(content, verbose)}")
+        for label, style, content in _rows(shared.ask_of(entries[0]), entries, verbose):
+            print(labelled(label, style, content, verbose))
         print()
     replaced = len(recordings) - len(used)
     advice = f"; `nola ledger prune` would drop {replaced:,}" if replaced else ""
-    print(printable(f"{short_path(path)}: {count(len(recordings), 'recording')}{advice}"))
+    totals = [count(len(recordings), "recording"), spent(entry for _, entries in recordings for entry in entries)]
+    print(printable(f"{short_path(path)}: {', '.join(filter(None, totals))}{advice}"))
+
+
+def spent(entries: Iterable[Entry]) -> str:
+    """Such as "120 tokens in, 9 out, $0.0004". The cost is left out if any price is unknown."""
+    replies = [reply_of(entry["response"], "") for entry in entries]
+    usage = Usage(*map(sum, zip(*(reply.usage for reply in replies), strict=True)))
+    if not any(usage):
+        return ""
+    cost = total_cost((reply.usage, reply.pricing) for reply in replies)
+    tokens = f"{count(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
+    return tokens if cost is None else f"{tokens}, {_dollars(cost)}"
+
+
+def _dollars(cost: Decimal) -> str:
+    """To the cent, or to two significant digits if that is finer."""
+    return f"${cost:,.{max(2, 1 - cost.adjusted()) if cost else 2}f}"
+
+
+def labelled(label: str, style: Style, content: Any, verbose: bool) -> str:
+    return f"  {paint(label.ljust(8), style)}{_block(content, verbose)}"
 
 
 def _heading(path: Path, recording: Recording, entries: list[Entry], used: bool) -> str:
@@ -33,6 +60,8 @@ def _heading(path: Path, recording: Recording, entries: list[Entry], used: bool)
         "" if recording.alias == "default" else f"as {recording.alias}",
         f"run {recording.run}" if recording.run else "",
         "" if recording.attempt == 1 else f"attempt {recording.attempt}",
+        f"sample {recording.sample + 1}" if recording.sample else "",
+        spent(entries),
         _ENDS.get(recording.end, recording.end),
         "" if used else "replaced",
     ]
@@ -40,41 +69,46 @@ def _heading(path: Path, recording: Recording, entries: list[Entry], used: bool)
     return paint(place, "bold") + "  " + paint(printable("  ".join(filter(None, notes))).replace("\n", " "), "dim")
 
 
-def _conversation(entries: list[Entry], verbose: bool) -> Iterator[tuple[str, Style, Any]]:
+def _rows(ask: Any, entries: list[Entry], verbose: bool) -> Iterator[tuple[str, Style, Any]]:
     for entry in entries:
-        yield from _said(entry["request"], verbose)
+        yield from _request_rows(ask if entry is entries[0] else entry["request"], verbose)
         response = entry["response"]
         calls = response.get("tool_calls", ())
         if response.get("text") or not calls:
             yield "says" if calls else "answer", "green", response.get("text", "")
         for call in calls:
             yield "call", "yellow", f"{call['name']}({call['arguments']})"
+        if "bad_call" in response:
+            yield "refused", "red", response["bad_call"]
         if "stop" in response:
             yield "stop", "red", response["stop"]
 
 
-def _said(request: Any, verbose: bool) -> Iterator[tuple[str, Style, Any]]:
-    """What a line's `request` holds. It may have been edited, so any shape is shown somehow."""
+def _request_rows(request: Any, verbose: bool) -> Iterator[tuple[str, Style, Any]]:
+    """What a line's `request` holds. It may have been edited, so it may have any shape."""
     for key, content in request.items() if isinstance(request, dict) else [("earlier", request)]:
+        content = content.turns() if isinstance(content, History) else content
         items = content if isinstance(content, list) else [content]
         if key == "conversation":
             if not verbose:
                 yield "earlier", "dim", count(len(items), "message")
             for turn in items if verbose else ():
-                yield from ((label, "dim", text) for label, _, text in _said(turn, verbose))
+                yield from ((label, "dim", text) for label, _, text in _request_rows(turn, verbose))
         elif key == "task":
-            yield "ask", "cyan", _parts(items)
+            yield "ask", "cyan", describe_parts(items)
         elif key == "context":
-            yield from (("context", "dim", _parts(scope if isinstance(scope, list) else [scope])) for scope in items)
+            yield from (
+                ("context", "dim", describe_parts(scope if isinstance(scope, list) else [scope])) for scope in items
+            )
         elif key == "results":
-            yield from (("result", "dim", _parts([result])) for result in items)
+            yield from (("result", "dim", describe_parts([result])) for result in items)
         elif key == "correction":
             yield "again", "red", "that was not accepted, so the model was asked again"
         elif verbose or key not in ("type", "tools"):
             yield "fills" if key == "call" else printable(key)[:7], "dim", content
 
 
-def _parts(parts: list[Any]) -> str:
+def describe_parts(parts: list[Any]) -> str:
     lines = []
     for part in parts:
         match part:

@@ -1,7 +1,7 @@
 """Collecting `.pyn` test files, with their asserts rewritten.
 
 pytest's own import hook would read a `.pyn` named on the command line as Python, so ours goes ahead of it. Rewritten
-code is never cached, or a plain import of the same file would pick it up.
+code is never cached, because a plain import of the same file would then load it.
 """
 
 from __future__ import annotations
@@ -50,11 +50,11 @@ class _Finder:
         if not files or spec is None or spec.origin is None or os.path.realpath(spec.origin) not in files:
             return None
         if self.config.getoption("assertmode") == "rewrite":
-            spec.loader = _Loader(name, spec.origin, self.config)
+            spec.loader = RewritingLoader(name, spec.origin, self.config)
         return spec
 
 
-class _Loader(PynLoader):
+class RewritingLoader(PynLoader):
     def __init__(self, name: str, path: str, config: pytest.Config) -> None:
         super().__init__(name, path)
         self.config = config

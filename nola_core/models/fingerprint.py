@@ -1,63 +1,102 @@
-"""What makes two requests the same request. Ledgers outlive upgrades, so none of this may ever change.
+"""What makes two requests the same request. Ledgers outlive upgrades, so no result here may ever change.
 
 A request is its ask (`opening`) and the steps since: each round of tool calls with their results, and each rejected
 answer. The fingerprint is a chain over those, so a turn costs only what it added. Nothing here may depend on Nola's
-wording, a vendor, a class name, an order that means nothing, or a version. docs/ledger-format.md has the rules.
+wording, a vendor, a class name or a version. docs/ledger-format.md has the rules.
+
+The order of a type's fields and of an OrderedDict's keys is not in the fingerprint. It has a digest of its own.
 """
 
 from __future__ import annotations
 
 import hashlib
-import json
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from nola_core.errors import NolaError
+from nola_core.models.schema_shape import Data as Data
+from nola_core.models.schema_shape import Shape, canonical, field_order, shape_of
+from nola_core.models.schema_shape import digest as digest
 
 if TYPE_CHECKING:
     from nola_core.models.protocol import Request
     from nola_core.values.messages import Message, ToolCall, ToolMessage
 
-Data = dict[str, Any]
+T = TypeVar("T")
+_CONTAINERS = (dict, list, OrderedDict)
 
-_ONE_SCHEMA = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
-_ONE_SCHEMA |= {"contentSchema", "unevaluatedItems", "unevaluatedProperties", "additionalItems"}
-_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "definitions", "$defs"}
-_DEFS = "#/$defs/"
-_DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # Some versions of pydantic add it to every Decimal.
-_SHAPES_KEPT = 4096
+
+class History:
+    """The turns before an ask, as a linked list. `History()` is empty.
+
+    The next ask of a conversation builds on the same nodes, so what was worked out from them is not worked out again.
+    """
+
+    __slots__ = ("_folded", "before", "length", "turn")
+
+    def __init__(self, before: History | None = None, turn: Any = None) -> None:
+        self.before, self.turn = before, turn
+        self.length: int = 0 if before is None else before.length + 1
+        self._folded: dict[str, tuple[object, Any]] = {}
+
+    def fold(self, name: str, step: Callable[[T, History], T], initial: T, given: object = None) -> T:
+        """Apply `step` to each node, oldest first. Nodes keep their result under `name`, while `given` is the same."""
+        pending, node, value = [], self, initial
+        while node.before is not None:
+            if (kept := node._folded.get(name)) and kept[0] == given:
+                value = kept[1]
+                break
+            pending.append(node)
+            node = node.before
+        for node in reversed(pending):
+            value = step(value, node)
+            node._folded[name] = given, value
+        return value
+
+    def turns(self) -> list[Any]:
+        turns, node = [], self
+        while node.before is not None:
+            turns.append(node.turn)
+            node = node.before
+        return turns[::-1]
 
 
 def fingerprint(request: Request) -> str:
     ask, start = opening(request)
-    mark = first_mark(ask)
+    result = first_fingerprint(ask)
     for _, step in steps(request.transcript, start):
-        mark = next_mark(mark, step)
-    return mark
+        result = next_fingerprint(result, step)
+    return result
 
 
 def as_data(request: Request) -> Data:
     """All that the fingerprint covers, as plain data."""
     ask, start = opening(request)
     rounds = [step for _, step in steps(request.transcript, start) if "calls" in step]
-    return {**ask, "rounds": rounds} if rounds else ask
+    return with_turns_listed(ask) | ({"rounds": rounds} if rounds else {})
+
+
+def with_turns_listed(ask: Data) -> Data:
+    """An ask as plain data."""
+    return {key: item.turns() if isinstance(item, History) else item for key, item in ask.items()}
 
 
 def opening(request: Request) -> tuple[Data, int]:
-    """The ask as it stood on its first turn, and how much of the transcript that was."""
-    transcript = request.transcript
-    prompts = [(at, m.data) for at, m in enumerate(transcript) if m.role == "user" and m.data is not None]
-    last, prompt = prompts[-1] if prompts else (-1, {})
+    """The ask as it stood on its first turn, and how much of the transcript that was.
+
+    It is plain data, except that its `conversation` is a `History`.
+    """
+    last, prompt = _last_prompt(request.transcript, len(request.transcript))
     ask: Data = {"system": request.config_system} if request.config_system else {}
     if last > 0:
-        ask["conversation"] = _conversation(transcript[:last])
+        ask["conversation"] = _history(request.transcript, last)
     ask.update(prompt)
     if request.schema is not None:
-        ask["type"] = _shape_of(request.schema)
+        ask["type"] = shape_of(request.schema)
     if request.tools:
         ask["tools"] = [
-            {"name": tool.name, "description": tool.description, "parameters": _shape_of(tool.parameters)}
+            {"name": tool.name, "description": tool.description, "parameters": shape_of(tool.parameters)}
             for tool in sorted(request.tools, key=lambda tool: tool.name)
         ]
     if request.params:
@@ -83,41 +122,67 @@ def calls_as_data(calls: Sequence[ToolCall]) -> list[Data]:
     return [{"name": call.name, "args": call.args} for call in calls]
 
 
-def first_mark(ask: Data) -> str:
-    """The fingerprint of a first turn. Each schema stands in it as its own digest, which is worked out once."""
+def first_fingerprint(ask: Data) -> str:
+    """The digest of the ask, in which each schema is replaced by its own digest."""
     brief = dict(ask)
     if "type" in ask:
         brief["type"] = _digest_of(ask["type"])
     if "tools" in ask:
         brief["tools"] = [{**tool, "parameters": _digest_of(tool["parameters"])} for tool in ask["tools"]]
-    return digest(brief)
+    history = ask.get("conversation")
+    if not isinstance(history, History):
+        return digest(brief)
+    # The same digest as if the turns stood there as a list, but hashed on from where the last ask left off.
+    head = canonical({key: brief[key] for key in brief if key < "conversation"} | {"conversation": []})[:-2]
+    rest = {key: brief[key] for key in brief if key > "conversation"}
+    start = hashlib.sha256(head)
+    hashed = history.fold("hash", _hash_turn, start, start.digest()).copy()
+    hashed.update(b"]," + canonical(rest)[1:] if rest else b"]}")
+    return hashed.hexdigest()[:32]
 
 
-def next_mark(mark: str, step: Data) -> str:
+def next_fingerprint(previous: str, step: Data) -> str:
     """The fingerprint after one more step. A rejected answer and its correction leave it as it was."""
-    return digest([mark, step]) if "calls" in step else mark
+    return digest([previous, step]) if "calls" in step else previous
 
 
-def digest(data: Any) -> str:
-    try:
-        return hashlib.sha256(_canonical(data).encode("ascii")).hexdigest()[:32]
-    except (TypeError, ValueError) as error:
-        raise NolaError(
-            "NOLA3009",
-            f"the ask's params or a tool's schema have no JSON form: {error}",
-            hint="use only strings, finite numbers, lists and dicts there",
-        ) from None
+def first_order(ask: Data, schema: Data | None) -> str:
+    """A digest of the orders that mean something in an ask. Empty if it has none."""
+    history = ask.get("conversation")
+    earlier = history.fold("order", lambda order, node: _order_after_prompt(order, node.turn), "") if history else ""
+    keys, fields = _order_after_prompt(earlier, ask), "" if schema is None else field_order(schema)
+    return digest([fields, keys]) if keys else fields
 
 
-def _digits(value: object) -> str:
-    if not isinstance(value, Decimal):
-        raise TypeError(f"they hold a {type(value).__name__}")
-    return str(value)
+def next_order(previous: str, data: Any) -> str:
+    found = _key_orders(data)
+    return digest([previous, found]) if found else previous
 
 
-_canonical = json.JSONEncoder(
-    sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False, default=_digits
-).encode
+def _order_after_prompt(previous: str, turn: Data) -> str:
+    return next_order(previous, [turn.get("context"), turn.get("task")])
+
+
+def _key_orders(data: Any) -> list[Any]:
+    """For each OrderedDict in `data`, where its sorted keys stand. It holds no key, as a key may be masked."""
+    if isinstance(data, list):
+        return [found for item in data if type(item) in _CONTAINERS and (found := _key_orders(item))]
+    inner = {key: found for key, item in data.items() if type(item) in _CONTAINERS and (found := _key_orders(item))}
+    orders: list[Any] = [inner[key] for key in sorted(inner)]
+    if type(data) is OrderedDict and len(data) > 1:
+        orders += sorted(range(len(data)), key=list(data).__getitem__)
+    return orders
+
+
+def _hash_turn(hashed: hashlib._Hash, node: History) -> hashlib._Hash:
+    hashed = hashed.copy()
+    hashed.update(b"," if node.length > 1 else b"")
+    hashed.update(canonical(node.turn))
+    return hashed
+
+
+def _digest_of(schema: Data) -> str:
+    return schema.digest if isinstance(schema, Shape) else digest(schema)
 
 
 def _result(message: ToolMessage) -> Data:
@@ -128,96 +193,36 @@ def _result(message: ToolMessage) -> Data:
     return {"name": message.name, "refused": message.outcome}
 
 
-def _conversation(history: Sequence[Message]) -> list[Data]:
-    replies = dict(steps(history, 0))
-    turns: list[Data] = []
-    for at, message in enumerate(history):
-        if at in replies:
-            turns.append(replies[at])
-        elif message.role == "user" and message.data is not None:
-            turns.append(message.data)
-        elif message.role == "user" and turns and "answer" in turns[-1]:
-            turns.pop()  # It was rejected.
-    return turns
+def _last_prompt(transcript: Sequence[Message], end: int) -> tuple[int, Data]:
+    """The position and data of the last prompt before `end`, or -1 if there is none. A correction is no prompt."""
+    for at in reversed(range(end)):
+        message = transcript[at]
+        if message.role == "user" and message.data is not None:
+            return at, message.data
+    return -1, {}
 
 
-class _Shape(Data):
-    """A schema in its lasting form."""
-
-    __slots__ = ("digest",)
-    digest: str
+_histories: dict[int, tuple[Sequence[Message], History, weakref.ref[Message]]] = {}
+"""By the id of a conversation's latest prompt, for as long as that lives: the messages before it, and their history."""
 
 
-_shapes: dict[int, tuple[Data, _Shape]] = {}  # Holding the schema keeps its id from being used again.
-
-
-def _digest_of(schema: Data) -> str:
-    return schema.digest if isinstance(schema, _Shape) else digest(schema)
-
-
-def _shape_of(schema: Data) -> _Shape:
-    known = _shapes.get(id(schema))
-    if known is None:
-        if len(_shapes) >= _SHAPES_KEPT:
-            _shapes.clear()
-        shape = _Shape(_anonymous(schema))
-        shape.digest = digest(shape)
-        known = _shapes[id(schema)] = schema, shape
-    return known[1]
-
-
-def _anonymous(schema: Data) -> Data:
-    """Number the definitions in the order they are met, since their names come from classes and modules."""
-    definitions = schema.get("$defs", {})
-    root = {key: value for key, value in schema.items() if key != "$defs"}
-    # A union is sorted by what its members hold, so first name each definition by its content, ever deeper.
-    labels = dict.fromkeys(definitions, "")
-    while True:
-        finer = {name: digest(_tidy(body, labels.get)) for name, body in definitions.items()}
-        if len(set(finer.values())) == len(set(labels.values())):
+def _history(transcript: Sequence[Message], end: int) -> History:
+    """The history before the prompt at `end`. It is built on that of the prompt before, if that is still known."""
+    start, history = 0, History()
+    for at in end, max(_last_prompt(transcript, end)[0], 0):
+        known = _histories.pop(id(transcript[at]), None)
+        if known and known[0] == transcript[:at]:
+            start, history = at, known[1]
             break
-        labels = finer
-    bodies = {labels[name]: _tidy(body, labels.get) for name, body in definitions.items()}
-    met: list[str] = []
-    numbers: dict[str, str] = {}
-
-    def number(label: str) -> str | None:
-        if label in bodies and label not in numbers:
-            met.append(label)
-            numbers[label] = str(len(met))
-        return numbers.get(label)
-
-    shape: Data = _tidy(_tidy(root, labels.get), number, sort=False)
-    numbered = {numbers[label]: _tidy(bodies[label], number, sort=False) for label in met}  # `met` grows meanwhile.
-    return {**shape, "$defs": numbered} if numbered else shape
-
-
-def _tidy(node: Any, rename: Callable[[str], str | None], sort: bool = True) -> Any:
-    """Drop what says nothing about the values allowed, and sort what has no order."""
-    if isinstance(node, list):
-        return [_tidy(member, rename, sort) for member in node]
-    if not isinstance(node, dict):
-        return node
-    tidy: Data = {}
-    for key, value in sorted(node.items()):
-        if (
-            key in ("title", "discriminator", "$schema")
-            or (key == "additionalProperties" and value is True)
-            or (key == "required" and value == [])
-            or (key == "pattern" and str(value).startswith(_DECIMAL_PATTERN))
-        ):
-            continue
-        if key == "const":
-            key, value = "enum", [value]
-        elif key == "$ref" and str(value).startswith(_DEFS):
-            name = rename(value.removeprefix(_DEFS))
-            value = value if name is None else _DEFS + name
-        elif key in _NAMED_SCHEMAS and isinstance(value, dict):
-            value = {name: _tidy(value[name], rename, sort) for name in sorted(value)}
-        elif key in _ONE_SCHEMA or key in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            value = _tidy(value, rename, sort)
-        unordered = key in ("anyOf", "oneOf", "allOf", "enum", "required", "type")
-        if sort and isinstance(value, list) and (unordered or (key == "default" and node.get("uniqueItems"))):
-            value = sorted(value, key=_canonical)
-        tidy[key] = value
-    return tidy
+    added = transcript[start:end]
+    replies = dict(steps(added, 0))
+    for at, message in enumerate(added):
+        if at in replies:
+            history = History(history, replies[at])
+        elif message.role == "user" and message.data is not None:
+            history = History(history, message.data)
+        elif message.role == "user" and history.before is not None and "answer" in history.turn:
+            history = history.before  # This is a correction, so the answer before it was rejected.
+    key, forget = id(transcript[end]), _histories.pop
+    _histories[key] = transcript[:end], history, weakref.ref(transcript[end], lambda _: forget(key, None))
+    return history

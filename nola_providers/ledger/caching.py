@@ -7,89 +7,122 @@ disk, and memory holds 16 bytes for each.
 from __future__ import annotations
 
 import os
-import struct
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from nola_core.concurrency.io import IO
-from nola_core.models.protocol import Attempt, Model, Provider, Reply, Request
+from nola_core.errors import ReplayMiss
+from nola_core.models.protocol import Attempt, Model, Outcome, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
-from nola_providers.ledger.indexing import Index, shared
-from nola_providers.ledger.picking import Pool, Position, Trail, cache_routes, in_turn
-from nola_providers.ledger.reading import Entry, Recording, scan, unreadable
-from nola_providers.ledger.recording import Recorder
-
-_BUCKETS = 1024
-_SLOT = struct.Struct("qq")  # The hash of a model and a route; the offset of a recording.
-_HASH = struct.Struct("q")
+from nola_providers.ledger.indexing import CompactTable, Index, index_of
+from nola_providers.ledger.picking import Candidates, Position, Progress, cache_positions, in_turn
+from nola_providers.ledger.reading import Entry, Recording, order_of, scan, unreadable
+from nola_providers.ledger.recording import PendingRecording, Recorder
+from nola_providers.ledger.samples import REPEAT, SampleNumbers, counted_within
 
 
 def cached(model: Model, path: str | os.PathLike[str]) -> Provider:
     """Answer from the ledger at `path` where `model` has answered the same ask before. Else ask it, and record that."""
-    return Cached("cached", model, path)
+    return Cached(model, path)
+
+
+class _Sample(NamedTuple):
+    asked: str
+    """The model's identity, and which repeat this is."""
+    number: int
+    is_counted: bool
+    """False for the first attempt of an ask on its own, for which any recording will do."""
 
 
 class Cached(Recorder):
-    async def respond(self, request: Request, io: IO) -> Reply:
-        take = self._take(request)
-        entry = take.trail.entry() or self._find(take.trail, request.attempt)
-        if entry is None:
-            return await self._ask_live(take, request, io)
-        reply = reply_of(entry)
-        take.keep(self, reply, live=False)
-        return reply
+    def __init__(self, model: Model, path: str | os.PathLike[str], *, miss_hint: str | None = None) -> None:
+        """With a `miss_hint`, nothing is sent or written, and a miss raises ReplayMiss with that hint."""
+        super().__init__("cached", model, path)
+        self._miss_hint = miss_hint
 
-    def _find(self, trail: Trail, attempt: Attempt) -> Entry | None:
-        table, route = shared(_Table, self.path), trail.routes[-1]
+    async def respond(self, request: Request, io: IO) -> Reply:
+        pending = self._pending(request)
+        sample = self._sample(request, pending)
+        source = {"asked": sample.asked, "cached": True, **({"sample": sample.number} if sample.number else {})}
+        entry = pending.progress.entry() or self._find(pending.progress, sample, request.attempt)
+        if entry is not None:
+            reply = reply_of(entry["response"], entry["model"])
+            return reply if self._miss_hint is not None else pending.add(request, reply, source, live=False)
+        if self._miss_hint is not None:
+            raise ReplayMiss(
+                f"the ledger {self.path} has no answer of {sample.asked} to this ask", hint=self._miss_hint
+            )
+        return pending.add(request, await self._ask_live(request, io), source)
+
+    def _sample(self, request: Request, pending: PendingRecording) -> _Sample:
+        attempt = request.attempt
+        sample: _Sample | None = attempt.state.get(self)
+        if sample is not None:
+            return sample
+        repeat = (attempt.intent_state or {}).get(REPEAT)
+        asked = f"{self.asked} (repeat {repeat})" if repeat else self.asked
+        notes = counted_within(request, self.model)
+        numbers: SampleNumbers = notes.get(SampleNumbers) or notes.setdefault(SampleNumbers, SampleNumbers())
+        key = hash((self.path, asked, pending.progress.positions[0]))
+        number = numbers.take(key)
+
+        def end(outcome: Outcome) -> None:
+            # A live attempt that failed leaves no answer, so the next one takes its number, and a rerun finds that.
+            if outcome != "answered" and pending.progress.recording is None:
+                numbers.give_back(key, number)
+
+        attempt.on_end.append(end)
+        sample = attempt.state[self] = _Sample(asked, number, number > 0 or notes is not attempt.ask_state)
+        return sample
+
+    def _find(self, progress: Progress, sample: _Sample, attempt: Attempt) -> Entry | None:
+        index, position = index_of(_Offsets, self.path), progress.positions[-1]
         try:
-            with table.lock, open(self.path, "rb") as file:
-                table.catch_up(file)
-                offsets = table.find(file, self.asked, route)
-                if not offsets:
+            with index.lock, open(self.path, "rb") as file:
+                index.catch_up(file)
+                answers, choice = index.answers(file, sample.asked, position, sample.number), 0
+                if answers and not sample.is_counted:
+                    choice = in_turn(attempt, (self.path, sample.asked, position), len(answers))
+                elif not answers and sample.number:  # `record` writes equal asks one after another, with no numbers.
+                    answers, choice = index.answers(file, sample.asked, position, 0), sample.number
+                if choice >= len(answers):
                     return None
-                pick = offsets[in_turn(attempt, (self.path, self.asked, route), len(offsets))]
-                recording, entries = table.load(file, pick if isinstance(pick, int) else pick.offset)
+                recording = answers[choice]
+                progress.follow(*index.load(file, recording.offset))
         except FileNotFoundError:
             return None
         except OSError as error:
             raise unreadable(self.path, error) from None
-        if recording.end != "answered" or recording.asked != self.asked:
-            return None
-        trail.follow(recording, entries)
-        return trail.entry()
+        return progress.entry()
 
 
-class _Table(Index):
-    """Where in the file the recordings of each model and route are."""
+class _Offsets(Index):
+    """Where in the file the recordings are, by model, position and sample."""
 
     def clear(self) -> None:
-        self._buckets = [bytearray() for _ in range(_BUCKETS)]
-        # Only for a request that was recorded more than once: its pool, and how much of its bucket that covers.
-        self._pools: dict[int, tuple[Pool, int]] = {}
+        self._offsets = CompactTable()
+        self._repeated: dict[int, tuple[Candidates, int]] = {}
+        """For a request with several recordings: those read so far, and where to go on in `_offsets`."""
+        self._last_loaded: tuple[Recording, list[Entry]] | None = None
 
     def add(self, recording: Recording, entries: list[Entry]) -> None:
-        for route in cache_routes(recording, entries):
-            key = hash((recording.asked, route))
-            self._buckets[key % _BUCKETS] += _SLOT.pack(key, recording.offset)
+        for position in cache_positions(recording, entries):
+            self._offsets.add(hash((recording.asked, position.in_any_order(), recording.sample)), recording.offset)
 
-    def find(self, file: BinaryIO, asked: str, route: Position) -> list[int] | list[Recording]:
-        """The offset of the only recording that there is, or else the answered ones that count."""
-        key = hash((asked, route))
-        bucket, wanted = self._buckets[key % _BUCKETS], _HASH.pack(key)
-        pool, at = self._pools.get(key, (None, 0))
-        offsets: list[int] = []
-        while (at := bucket.find(wanted, at)) >= 0:
-            if at % _SLOT.size == 0:
-                offsets.append(_SLOT.unpack_from(bucket, at)[1])
-            at += 1
-        if pool is None:
-            if len(offsets) < 2:
-                return offsets
-            pool = Pool(only_answers=True)
+    def answers(self, file: BinaryIO, asked: str, position: Position, sample: int) -> list[Recording]:
+        """The recordings that can be served, without their text."""
+        key = hash((asked, position.in_any_order(), sample))
+        candidates, start = self._repeated.get(key) or (Candidates(only_answers=True), 0)
+        offsets, end = self._offsets.find(key, start)
         for offset in offsets:
-            pool.admit(self.load(file, offset)[0]._replace(text=b""))
-        self._pools[key] = pool, len(bucket)
-        return pool.recordings
+            recording, entries = self.load(file, offset)
+            if recording.asked == asked and position.turn <= len(entries):
+                candidates.add(recording._replace(text=b""), order_of(entries[position.turn - 1]))
+        if start or len(offsets) > 1:
+            self._repeated[key] = candidates, end
+        return candidates.matching(position.order)
 
     def load(self, file: BinaryIO, offset: int) -> tuple[Recording, list[Entry]]:
-        file.seek(offset)
-        return next(scan(file, self.path, offset))
+        if self._last_loaded is None or self._last_loaded[0].offset != offset:
+            file.seek(offset)
+            self._last_loaded = next(scan(file, self.path, offset))
+        return self._last_loaded

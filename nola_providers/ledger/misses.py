@@ -12,13 +12,15 @@ from typing import Any
 
 from nola_core import jsontext
 from nola_core.errors import NolaError, ReplayMiss
-from nola_core.models.fingerprint import Data
+from nola_core.models.fingerprint import Data, with_turns_listed
 from nola_providers.ledger.entries import steps_of
-from nola_providers.ledger.picking import Mask, Trail
-from nola_providers.ledger.reading import Recording
+from nola_providers.ledger.masks import Mask
+from nola_providers.ledger.picking import Progress
+from nola_providers.ledger.reading import Recording, order_of
+from nola_providers.ledger.sharing import SharedData
 
 _FINALISTS = 8
-_CLUES = 200
+_SEARCH_TERMS = 200
 _BYTES_SEARCHED = 400_000_000
 _LINES_COMPARED = 400
 _LINES_SHOWN = 24
@@ -27,39 +29,46 @@ _WIDTH = 110
 
 def miss(
     path: Path,
-    trail: Trail,
+    progress: Progress,
     correction: str | None,
     same: Recording | None,
     others: Sequence[Recording],
-    mask: Mask | None,
+    shared: SharedData,
     hint: str,
 ) -> NolaError:
     """`same` is a recording of this very ask, which went another way. Without one, the nearest of `others` is shown."""
-    mask = mask or (lambda data: data)
-    what = "this ask" if same is None else f"turn {len(trail.routes)} of this ask"
+    mask, turn = progress.mask, len(progress.positions)
     if same is not None:
-        detail = _parting(trail, correction, same, mask)
+        detail = _where_they_differ(progress, correction, same, mask)
     elif others:
-        now = list(_outline(mask(trail.ask)))
-        candidates = [(r, list(_outline(mask(r.entries()[0]["request"])))) for r in _shortlist(trail.ask, others)]
+        ask = with_turns_listed(progress.ask)
+        now = list(_outline(ask))
+        candidates = [
+            (recording, list(_outline(with_turns_listed(mask.apply(shared.ask_of(recording.entries()[0]))))))
+            for recording in _shortlist(ask, others)
+        ]
         nearest, then = max(candidates, key=lambda pair: (_likeness(pair[1], now), pair[0].run))
         if set(_task(then)).isdisjoint(_task(now)):  # Another ask altogether: its type and tools would only be noise.
             then, now = _task(then) or then, _task(now) or now
         detail = _difference(nearest, then, now)
     else:
         detail = "The ledger is empty."
+    what = "this ask" if same is None or turn == 1 else f"turn {turn} of this ask"
     return ReplayMiss(f"the ledger {path} has no recording of {what}", detail=detail, hint=hint)
 
 
-def _parting(trail: Trail, correction: str | None, recording: Recording, mask: Mask) -> str:
-    recorded = steps_of(recording.entries())
-    for (_, now), then in itertools.zip_longest(trail.steps, itertools.islice(recorded, len(trail.steps))):
-        if then is None:
-            break
-        lines = list(_outline(mask(then))), list(_outline(mask(now)))
+def _where_they_differ(progress: Progress, correction: str | None, recording: Recording, mask: Mask) -> str:
+    entries = recording.entries()
+    for (_, now), then in zip(progress.steps, steps_of(entries), strict=False):
+        lines = list(_outline(mask.apply(then))), list(_outline(now))
         if lines[0] != lines[1]:
             advice = "If a result changes on every run, mask that part with replay(..., volatile=[pattern])."
             return f"{_difference(recording, *lines)}\n{advice}"
+    if any(order_of(entry) not in (None, now.order) for entry, now in zip(entries, progress.positions, strict=False)):
+        return (
+            f"The recording at line {recording.line} has the fields of the type, or the keys of an OrderedDict, "
+            "in another order."
+        )
     if correction and recording.finished:
         return f"The answer recorded at line {recording.line} is no longer accepted. Nola would now say:\n{correction}"
     return f"The recording at line {recording.line} stops before this turn" + (
@@ -68,15 +77,15 @@ def _parting(trail: Trail, correction: str | None, recording: Recording, mask: M
 
 
 def _shortlist(ask: Data, recordings: Sequence[Recording]) -> Sequence[Recording]:
-    """Narrow a large ledger down by what the request holds, whole strings before single words, without parsing it."""
-    texts = list(itertools.islice(_strings([ask.get("call"), ask.get("task"), ask]), _CLUES))
+    """Narrow a large ledger down without parsing it, by searching for the ask's whole strings and then its words."""
+    texts = list(itertools.islice(_strings([ask.get("call"), ask.get("task"), ask]), _SEARCH_TERMS))
     wholes = [jsontext.dumps(text) for text in texts]
     words = [jsontext.dumps(word)[1:-1] for text in texts for word in text[:2000].split()]
     budget, size = _BYTES_SEARCHED, sum(len(recording.text) for recording in recordings)
-    for clue in list(dict.fromkeys(wholes[: _CLUES // 2] + words))[:_CLUES]:
+    for term in list(dict.fromkeys(wholes[: _SEARCH_TERMS // 2] + words))[:_SEARCH_TERMS]:
         if len(recordings) <= _FINALISTS or budget < 0:
             break
-        wanted, budget = clue.encode("utf-8"), budget - size
+        wanted, budget = term.encode("utf-8"), budget - size
         holders = [recording for recording in recordings if wanted in recording.text]
         if 0 < len(holders) < len(recordings):
             recordings, size = holders, sum(len(recording.text) for recording in holders)
@@ -92,7 +101,7 @@ def _strings(data: Any) -> Iterator[str]:
 
 
 def _outline(data: Any, label: str = "") -> Iterator[str]:
-    """Data as lines that each say where they belong, so that any one makes sense alone."""
+    """Data as lines that each begin with their path, such as `task.bike.size: 54`."""
     if isinstance(data, dict) and data:
         if isinstance(name := data.get("name"), str) and len(data) > 1:
             label, data = f"{label}.{name}", {key: item for key, item in data.items() if key != "name"}

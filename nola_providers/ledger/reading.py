@@ -1,7 +1,7 @@
-"""A ledger file as recordings. A recording is one attempt at one ask: a run of lines, one for each turn.
+"""A ledger file as recordings. A recording is one attempt at one ask: consecutive lines, one for each turn.
 
-A last line that a crash tore is passed over, as is a later turn whose earlier turns were deleted. Any other line that
-is no entry is NOLA3007. This module loads no pydantic, so `nola check` can use it.
+A last line that a crash left unfinished is skipped, as is a later turn whose earlier turns were deleted. Any other
+line that is no entry is NOLA3007. This module loads no pydantic, so `nola check` can use it.
 """
 
 from __future__ import annotations
@@ -15,17 +15,19 @@ from nola_core import jsontext
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError
 
-VERSION = 1
+VERSION = 2
 MAX_DEPTH = 300  # Above any value with the levels around it, and below what Python can recurse through.
 Entry = dict[str, Any]
 
 _REQUIRED = {"v": int, "fingerprint": str, "request": dict, "response": dict, "model": str}
 _OPTIONAL = {"run": str, "ask": str, "attempt": int, "turn": int, "alias": str, "asked": str, "end": str}
-_FIELDS = {**_REQUIRED, **_OPTIONAL}
+_FIELDS = {**_REQUIRED, **_OPTIONAL, "order": str, "sample": int}
+_SHARED: dict[str, type] = {"shared": str, "after": str}
 _RESPONSE = {"text": str, "tool_calls": list, "stop": str, "draft": bool, "usage": dict, "native": dict}
+_RESPONSE |= {"bad_call": str, "pricing": dict}
 _CALL: dict[str, type] = {"name": str, "arguments": str, "id": str}
 _KINDS = {int: "a whole number", str: "a string", dict: "an object", list: "a list", bool: "true or false"}
-_MEND = "restore the file from version control, or delete that line and record again"
+_REPAIR_HINT = "restore the file from version control, or delete that line and record again"
 _MOST_FINDINGS = 20
 
 
@@ -38,6 +40,12 @@ class Recording(NamedTuple):
     alias: str
     """The model's name in the config."""
     asked: str
+    """The identity of the model that was wrapped."""
+    order: str | None
+    """The digest of its first turn's order of fields and keys. None in version 1, which does not record it."""
+    sample: int
+    """How many equal asks came before it, if `cached` counted them."""
+    by_cached: bool
     end: str
     """How it ended: "answered", "invalid" or "failed". Empty if its last lines are missing."""
     line: int
@@ -53,6 +61,21 @@ class Recording(NamedTuple):
         return [jsontext.loads(line.decode("utf-8")) for line in self.text.split(b"\n") if line.strip()]
 
 
+class SharedLine(NamedTuple):
+    """A turn of a history or a piece of context, which recordings refer to by `id`."""
+
+    id: str
+    after: str
+    """The id of the turn before it, if it is a turn and there is one."""
+    data: Any
+    offset: int
+    text: bytes
+
+
+def order_of(entry: Entry) -> str | None:
+    return None if entry["v"] == 1 else str(entry.get("order", ""))
+
+
 def _refuse(error: NolaError) -> NoReturn:
     raise error
 
@@ -63,8 +86,9 @@ def scan(
     offset: int = 0,
     first_line: int = 1,
     on_error: Callable[[NolaError], None] = _refuse,
+    on_shared: Callable[[SharedLine], None] = lambda line: None,
 ) -> Iterator[tuple[Recording, list[Entry]]]:
-    """The recordings in a binary file, which stands at `offset`, each with its entries."""
+    """The recordings in a binary file, read from `offset` on, each with its entries."""
     entries: list[Entry] = []
     texts: list[bytes] = []
     start = 0, 0
@@ -78,14 +102,17 @@ def scan(
             entry = _parse(line, path, number)
         except NolaError as error:
             if is_torn(line):
-                break  # It may be being written just now, and its rest would then come as a line of its own.
+                break  # If it is still being written, reading on would take its second half for a line.
             on_error(error)
+            continue
+        if _is_shared(entry):
+            on_shared(SharedLine(entry["shared"], entry.get("after", ""), entry["data"], here, line))
             continue
         if entry.get("turn", 1) == 1:
             if entries:
                 yield _recording(entries, texts, *start)
             entries, texts, start = [], [], (number, here)
-        elif not entries or _tie(entry) != _tie(entries[0]) or entry["turn"] != len(entries) + 1:
+        elif not entries or _attempt_of(entry) != _attempt_of(entries[0]) or entry["turn"] != len(entries) + 1:
             continue
         entries.append(entry)
         texts.append(line)
@@ -97,11 +124,13 @@ def scan(
 
 
 def read(
-    path: str | os.PathLike[str], on_error: Callable[[NolaError], None] = _refuse
+    path: str | os.PathLike[str],
+    on_error: Callable[[NolaError], None] = _refuse,
+    on_shared: Callable[[SharedLine], None] = lambda line: None,
 ) -> Iterator[tuple[Recording, list[Entry]]]:
     try:
         with open(path, "rb") as file:
-            yield from scan(file, path, on_error=on_error)
+            yield from scan(file, path, on_error=on_error, on_shared=on_shared)
     except OSError as error:
         raise unreadable(path, error) from None
 
@@ -142,18 +171,24 @@ def unreadable(path: str | os.PathLike[str], error: OSError) -> NolaError:
     )
 
 
-def _tie(entry: Entry) -> tuple[str, str, int]:
+def _is_shared(entry: Entry) -> bool:
+    return "shared" in entry and "fingerprint" not in entry
+
+
+def _attempt_of(entry: Entry) -> tuple[str, str, int]:
     return entry.get("run", ""), entry.get("ask", ""), entry.get("attempt", 1)
 
 
 def _recording(entries: list[Entry], texts: list[bytes], line: int, offset: int) -> tuple[Recording, list[Entry]]:
     first = entries[0]
     alias, asked, end = first.get("alias", "default"), first.get("asked", ""), entries[-1].get("end", "")
-    return Recording(first["fingerprint"], *_tie(first), alias, asked, end, line, offset, b"".join(texts)), entries
+    source = alias, asked, order_of(first), first.get("sample", 0), bool(first.get("cached"))
+    run, ask, attempt = _attempt_of(first)
+    return Recording(first["fingerprint"], run, ask, attempt, *source, end, line, offset, b"".join(texts)), entries
 
 
 def _parse(line: bytes, path: str | os.PathLike[str], number: int) -> Entry:
-    hint = _MEND
+    hint = _REPAIR_HINT
     try:
         entry: Entry = jsontext.loads(text := line.decode("utf-8"))
         too_deep = jsontext.nests_deeper(entry, text, MAX_DEPTH)
@@ -187,14 +222,16 @@ def _why_not_json(line: bytes, error: ValueError) -> tuple[str, str]:
         )
     if b'}{"v":' in line.replace(codecs.BOM_UTF8, b""):
         return "holds several entries", 'put a line break before each {"v":'
-    return "is not JSON", _MEND
+    return "is not JSON", _REPAIR_HINT
 
 
 def _problem(entry: Any) -> str:
     if type(entry) is not dict:
         return "is not a JSON object"
-    if type(entry.get("v")) is int and entry["v"] != VERSION:
-        return f"is in format {entry['v']}, and this Nola reads format {VERSION}"
+    if type(entry.get("v")) is int and not 1 <= entry["v"] <= VERSION:
+        return f"is in format {entry['v']}, and this Nola reads formats 1 to {VERSION}"
+    if _is_shared(entry):
+        return _mistyped(entry, _SHARED) if "data" in entry else "lacks `data`"
     if not entry.keys() >= _REQUIRED.keys():
         return "lacks " + ", ".join(f"`{name}`" for name in _REQUIRED if name not in entry)
     if problem := _mistyped(entry, _FIELDS) or _mistyped(response := entry["response"], _RESPONSE):

@@ -1,7 +1,7 @@
 """`record`: pass each request on, and keep the conversation.
 
 An attempt is written in one piece when it ends, so its lines stand together however many asks run at once, and its
-last line can say how it ended. Only the ask as data and the reply are written: no key or header is ever seen here.
+last line can say how it ended. Only the ask as data and the reply are written: no header is ever seen here.
 """
 
 from __future__ import annotations
@@ -10,28 +10,30 @@ import os
 import time
 from pathlib import Path
 
-from nola_core import jsontext
 from nola_core.concurrency.io import IO
 from nola_core.config.discovery import relative_to_config
 from nola_core.models.fingerprint import Data
 from nola_core.models.protocol import Model, Outcome, Provider, Reply, Request, respond
 from nola_core.runs import run_id, share_run
-from nola_core.values.messages import AssistantMessage, Message
+from nola_core.values.messages import AssistantMessage
 from nola_providers.ledger.entries import request_after, response_of
-from nola_providers.ledger.picking import Trail
+from nola_providers.ledger.masks import Mask, redact_response, without_secrets
+from nola_providers.ledger.picking import Progress
 from nola_providers.ledger.reading import VERSION
-from nola_providers.ledger.writing import append, prepare
+from nola_providers.ledger.sharing import append_recording
+from nola_providers.ledger.volatile import GivenPatterns, compiled
+from nola_providers.ledger.writing import prepare
 from nola_providers.wrapping import Wrapper, identity, misuse
 
 LEDGERS: set[Path] = set()
 """Every path that this process has given to `record` or `cached`."""
 
-_processes: dict[int, str] = {}
+_process_ids: dict[int, str] = {}
 
 
-def record(model: Model, path: str | os.PathLike[str]) -> Provider:
-    """Ask `model`, and append each ask and its replies to the ledger at `path`."""
-    return Recorder("record", model, path)
+def record(model: Model, path: str | os.PathLike[str], redact: GivenPatterns = ()) -> Provider:
+    """Ask `model`, and append each ask and its replies to the ledger at `path`, less what `redact` patterns match."""
+    return Recorder("record", model, path, redact)
 
 
 def ledger_path(maker: str, path: str | os.PathLike[str]) -> Path:
@@ -40,94 +42,116 @@ def ledger_path(maker: str, path: str | os.PathLike[str]) -> Path:
     return relative_to_config(path)
 
 
+def innermost(model: Model) -> list[Model]:
+    """The models that really answer, behind any wrappers and fallbacks."""
+    if isinstance(model, Wrapper):
+        return innermost(model.model)
+    members = getattr(model, "models", ()) if isinstance(model, Provider) else ()
+    return [inner for member in members for inner in innermost(member)] or [model]
+
+
 class Recorder(Wrapper):
-    def __init__(self, maker: str, model: Model, path: str | os.PathLike[str]) -> None:
+    def __init__(self, maker: str, model: Model, path: str | os.PathLike[str], redact: GivenPatterns = ()) -> None:
         super().__init__(maker, model)
         self.maker = maker
         self.path = ledger_path(maker, path)
+        self.redact = compiled(redact, "redact")
         self.asked = identity(model)
         self._prepared = False
         LEDGERS.add(self.path)
         share_run()
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        return await self._ask_live(self._take(request), request, io)
+        pending = self._pending(request)
+        return pending.add(request, await self._ask_live(request, io), {"asked": self.asked})
 
-    def _take(self, request: Request) -> Take:
+    def _pending(self, request: Request) -> PendingRecording:
         # Keyed by the ledger, so that members of a fallback that share one also share the recording.
-        key = Take, self.path
-        take: Take | None = request.attempt.state.get(key)
-        if take is None:
-            take = request.attempt.state[key] = Take(self, request)
-            request.attempt.on_end.append(take.end)
-        take.transcript = request.transcript
-        take.trail.advance(request)
-        return take
+        attempt, key = request.attempt, (PendingRecording, self.path, self.redact)
+        pending: PendingRecording | None = attempt.state.get(key)
+        if pending is None:
+            pending = attempt.state[key] = PendingRecording(self, request, attempt.ask_state.setdefault(key, {}))
+            attempt.on_end.append(pending.write)
+        pending.advance(request)
+        return pending
 
-    async def _ask_live(self, take: Take, request: Request, io: IO) -> Reply:
+    async def _ask_live(self, request: Request, io: IO) -> Reply:
         if not self._prepared:
-            prepare(self.path)
+            prepare(self.path, private=self.maker == "cached")
             self._prepared = True
-        reply = await respond(self.model, request, io)
-        take.keep(self, reply, live=True)
-        return reply
+        return await respond(self.model, request, io)
 
     def __repr__(self) -> str:
         return f"{self.maker}({self.model!r}, {str(self.path)!r})"
 
 
-class Take:
-    """A recording in the making. It holds no reference to its attempt, so that both go as soon as the ask does."""
+class PendingRecording:
+    """A recording whose attempt has not ended. It holds no reference to the attempt, which would make a cycle."""
 
-    def __init__(self, recorder: Recorder, request: Request) -> None:
+    def __init__(self, recorder: Recorder, request: Request, responses: dict[int, tuple[Data, str]]) -> None:
         attempt = request.attempt
-        self.path = recorder.path
-        self.trail = Trail(request)
-        self.transcript: tuple[Message, ...] = ()
-        self._replies: dict[int, tuple[Data, str]] = {}
-        self._live = False
-        self._ties: Data = {"run": run_id(), "ask": f"{_process()}-{attempt.ask_id}", "attempt": attempt.number}
-        self._source: Data = {"alias": attempt.model_name}
+        self.progress = Progress(request, Mask(redact=recorder.redact))
+        self.went_live = False
+        self._path, self._caching = recorder.path, recorder.maker == "cached"
+        self._responses = responses
+        """Each turn's response and model. The attempts of an ask share it, as a retry goes on from earlier turns."""
+        self._last_turn = 0
+        self._source: Data = {}
+        self._on_every_line = {"run": run_id(), "ask": f"{_process_id()}-{attempt.ask_id}", "attempt": attempt.number}
+        self._on_first_line: Data = {"alias": attempt.model_name, **({"redacted": True} if recorder.redact else {})}
 
-    def keep(self, recorder: Recorder, reply: Reply, live: bool) -> None:
-        caching = recorder.maker == "cached"
-        self._replies[len(self.trail.routes)] = response_of(reply, resumable=caching), reply.model
-        self._source.update({"asked": recorder.asked, **({"cached": True} if caching else {})})
-        self._live = self._live or live
+    def advance(self, request: Request) -> None:
+        known = len(self.progress.steps)
+        self.progress.advance(request)
+        for turn, (at, _) in enumerate(self.progress.steps[known:], known + 1):
+            if turn not in self._responses:  # Another member of a fallback gave this reply, or a journal.
+                message = request.transcript[at]
+                assert isinstance(message, AssistantMessage)
+                self._responses[turn] = self._response(message, request), "unknown"
+        for turn in range(len(self.progress.positions), len(self._responses) + 1):
+            del self._responses[turn]  # An earlier attempt got further, and this one went back.
+        self._last_turn = min(self._last_turn, len(self._responses))
 
-    def end(self, outcome: Outcome) -> None:
+    def add(self, request: Request, reply: Reply, source: Data, live: bool = True) -> Reply:
+        """Keep this turn's reply, and return it. `source` goes on the first line."""
+        self._last_turn = len(self.progress.positions)
+        self._responses[self._last_turn] = self._response(reply, request), reply.model
+        self._source = source
+        self.went_live = self.went_live or live
+        return reply
+
+    def write(self, outcome: Outcome) -> None:
         # A cached answer that no longer validates is written again, as invalid, so that it is not served for ever.
-        if not self._replies or not (self._live or outcome == "invalid"):
+        if not self._last_turn or not (self.went_live or outcome == "invalid"):
             return
-        trail, last = self.trail, max(self._replies)
-        lines = []
-        for turn, route in enumerate(trail.routes[:last], 1):
-            response, model = self._replies.get(turn) or (self._overheard(turn), "unknown")
-            entry = {
+        progress, ask = self.progress, self.progress.ask
+        if "params" in ask:
+            ask = {**ask, "params": without_secrets(ask["params"])}
+        entries: list[Data] = [
+            {
                 "v": VERSION,
-                "fingerprint": route.fingerprint,
-                "request": trail.ask if turn == 1 else request_after(trail.steps[turn - 2][1]),
-                "response": response,
-                "model": model,
-                **(self._source if turn == 1 else {}),
-                **self._ties,
+                "fingerprint": position.fingerprint,
+                **({"order": position.order} if position.order else {}),
+                "request": ask if turn == 1 else request_after(progress.steps[turn - 2][1]),
+                "response": self._responses[turn][0],
+                "model": self._responses[turn][1],
+                **(self._on_first_line | self._source if turn == 1 else {}),
+                **self._on_every_line,
                 "turn": turn,
             }
-            if turn == last:
-                entry["end"] = outcome if last == len(trail.routes) else "failed"
-            lines.append(jsontext.dumps(entry) + "\n")
-        append(self.path, "".join(lines).encode("utf-8"))
+            for turn, position in enumerate(progress.positions[: self._last_turn], 1)
+        ]
+        entries[-1]["end"] = outcome if self._last_turn == len(progress.positions) else "failed"
+        append_recording(self._path, entries, private=self._caching)
 
-    def _overheard(self, turn: int) -> Data:
-        """A reply that another member of a fallback gave before this one took over."""
-        message = self.transcript[self.trail.steps[turn - 1][0]]
-        assert isinstance(message, AssistantMessage)
-        return response_of(message)
+    def _response(self, reply: Reply | AssistantMessage, request: Request) -> Data:
+        response, patterns = response_of(reply, resumable=self._caching), self.progress.mask.redact
+        return redact_response(patterns, response, request) if patterns else response
 
 
-def _process() -> str:
+def _process_id() -> str:
     """Tells apart the processes of one run, on any number of machines, and sorts by when each first recorded."""
     pid = os.getpid()
-    if pid not in _processes:
-        _processes.setdefault(pid, f"{time.time_ns() // 10**6:011x}{os.urandom(3).hex()}")
-    return _processes[pid]
+    if pid not in _process_ids:
+        _process_ids.setdefault(pid, f"{time.time_ns() // 10**6:011x}{os.urandom(3).hex()}")
+    return _process_ids[pid]

@@ -7,9 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from nola_cli.commands.ledger import command
-from nola_core import ProviderError, ask, using
+from nola_core import ProviderError, Reply, ask, gather, using
+from nola_core.models.prices import Price, Usage
 from nola_core.runs import new_run
-from nola_providers import cached, mock_provider, raw_text, record, replay
+from nola_providers import cached, mock_provider, raw_text, record, replay, tool_calls
 from tests.support.ledgers import LOOK, lines, loop, outcome, recorded, replayed
 
 
@@ -59,6 +60,7 @@ def test_prune_leaves_a_malformed_or_missing_ledger_alone(path):
 def test_prune_never_changes_what_replay_or_cached_picks(path, seed):
     dice = random.Random(seed)
     intents = [loop(1), loop(2), *(ask("of", {"n": n}, returns=int) for n in (1, 2))]
+    intents.append(gather([intents[-1]] * 3, limit=1))
     intents = [intent.with_model(alias) for intent in intents for alias in ("default", "fast")]
 
     def answer(request):
@@ -126,3 +128,32 @@ def test_a_folder_stands_for_the_ledgers_under_it(path):
     everything, tests = nola_ledger("show"), nola_ledger("show", "tests")
     assert everything.count("outer answer") == everything.count("inner answer") == 1
     assert "inner answer" in tests and "outer answer" not in tests
+
+
+def priced(text, tokens):
+    return Reply(text, usage=Usage(tokens, 10), pricing=Price(input=1, output=2))
+
+
+def test_show_has_the_cost_only_if_every_price_is_known(path):
+    recorded(path, [priced("a", 400), priced("b", 2_000_000)], ask("a"), ask("b"))
+    shown = nola_ledger("show")
+    assert "400 tokens in, 10 out, $0.00042\n" in shown and "2 recordings, 2,000,400 tokens in, 20 out, $2.00" in shown
+    recorded(path, ["c"], ask("c"))
+    assert "$" not in nola_ledger("show").splitlines()[-1]
+
+
+def test_diff_shows_what_changed(path):
+    old, bike = path.with_name("old.jsonl"), {"bike": "red"}
+    recorded(old, ["replaced"], ask("same"))
+    recorded(
+        old, ["a", LOOK, "3", priced("Rosa", 100), "x"], ask("same"), loop(1), ask("a name for", bike), ask("gone")
+    )
+    script = ["a", tool_calls(("look", {"q": "tube"})), "4", priced("Ruby", 150), "\x1b[2J"]
+    recorded(path, script, ask("same"), loop(1), ask("a short name for", bike), ask("new"))
+    shown = nola_ledger("diff", old, path)
+    assert '- call    look({"q":"tyre"})\n+ call    look({"q":"tube"})\n- answer  3\n+ answer  4\n' in shown
+    assert "+ ask     a short name for\n          bike = red\n- answer  Rosa\n+ answer  Ruby\n" in shown
+    assert "- spent   100 tokens in, 10 out, $0.00012\n+ spent   150 tokens in, 10 out, $0.00017\n" in shown
+    assert "5 asks: 2 changed, 1 added, 1 removed, 1 the same" in shown
+    assert "replaced" not in shown and "\x1b" not in shown
+    assert nola_ledger("diff", old, old).startswith("4 asks: 4 the same\n")

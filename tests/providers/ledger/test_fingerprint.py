@@ -10,8 +10,10 @@ from typing import Literal
 from pydantic import BaseModel, create_model
 
 from nola_core import Conversation, Image, Tool, ask, call, slot, using
-from nola_core.models.fingerprint import fingerprint
+from nola_core.models.fingerprint import fingerprint, with_turns_listed
 from nola_providers import mock_provider, raw_text, record, replay, tool_calls
+from nola_providers.ledger.reading import read
+from nola_providers.ledger.sharing import SharedData
 from tests.support.ledgers import lines, loop
 
 SAMPLE = Path(__file__).with_name("sample.replay.jsonl")
@@ -69,8 +71,11 @@ def test_recording_still_writes_what_the_sample_holds(path):
     model = mock_provider(SCRIPT)
     with using(model=record(model, path), system="Be brief."):
         sample()
-    for key in "fingerprint", "request", "turn":
-        assert [line[key] for line in lines(path)] == [line[key] for line in lines(SAMPLE)]
+    shared = SharedData()
+    entries = [entry for _, entries in read(path, on_shared=shared.add) for entry in entries]
+    for key in "fingerprint", "turn":
+        assert [entry[key] for entry in entries] == [line[key] for line in lines(SAMPLE)]
+    assert [with_turns_listed(shared.ask_of(entry)) for entry in entries] == [line["request"] for line in lines(SAMPLE)]
     assert [fingerprint(request) for request in model.requests] == [line["fingerprint"] for line in lines(SAMPLE)]
 
 
@@ -90,10 +95,9 @@ def mark(intent):
 
 def test_class_names_and_the_order_of_choices_do_not_count():
     def shop(first, second, flip):
-        inner = create_model(first + "In", n=(int, ...)), create_model(second + "In", n=(str, ...))
-        a, b = (
-            create_model(name, x=(kind, ...), y=(kind, ...)) for name, kind in zip((first, second), inner, strict=True)
-        )
+        inner = create_model(first + "In", n=(int, ...)), create_model(second + "In", m=(str, ...))
+        a = create_model(first, x=(inner[0], ...), y=(inner[0], ...))
+        b = create_model(second, x=(inner[1], ...), z=(inner[1], ...))
         either = b | a if flip else a | b
         return create_model(first + second, one=(either, ...), two=(list[either], ...))
 

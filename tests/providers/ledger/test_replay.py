@@ -97,7 +97,7 @@ def test_conversations_and_complaints_replay(path):
     with using(model=replay(path)):
         assert talk() == said == ["none", 2, "ha"]
         assert outcome(JOKE) == "NOLA3008"
-    assert {"answer": "?"} not in lines(path)[-1]["request"]["conversation"]
+    assert {"answer": "?"} not in [line["data"] for line in lines(path) if "shared" in line]
 
 
 def test_volatile_masks_values_and_results_on_both_sides_but_not_words(path):

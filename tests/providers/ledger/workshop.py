@@ -57,11 +57,21 @@ def work(chat=None):
 
 SCRIPT = [
     tool_calls(("stock", {"part": "wheel"}), ("stock", {"piece": "rim"})),
-    Reply("Looking.", [ToolCall("stock", {"part": "rim"}, "toolu_1"), ToolCall("picture", {"part": "rim"}, "toolu_2")], native={"signature": "abc"}),
+    Reply(
+        "Looking.",
+        [ToolCall("stock", {"part": "rim"}, "toolu_1"), ToolCall("picture", {"part": "rim"}, "toolu_2")],
+        native={"signature": "abc"},
+    ),
     raw_text("about forty"),
     {"reasoning": "one rim", "price": 40, "speed": "fast"},
     *[raw_text("many"), raw_text("lots"), 32],
     *["green", "Bob", {"fault": "Bent rim"}, "Rosa", "Sky"],
-    *[tool_calls(("stock", {"part": "rim"})), "Three rims.", tool_calls(("stock", {"part": "hub"})), "Three hubs.", "Bye."],
-]  # fmt: skip
+    *[
+        tool_calls(("stock", {"part": "rim"})),
+        "Three rims.",
+        tool_calls(("stock", {"part": "hub"})),
+        "Three hubs.",
+        "Bye.",
+    ],
+]
 ANSWERS = [40, 32, "green", "Bob", "Bent rim in bay 2", "Rosa", "Sky", "Three rims.", "Three hubs.", "Bye."]
