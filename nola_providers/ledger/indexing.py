@@ -17,7 +17,7 @@ from nola_providers.ledger.writing import wait_for_writer
 
 _OVERLAP = 256
 _INDEXES_KEPT = 16_384
-_BUCKETS = 1024
+_BUCKETS = 256
 _PAIR = struct.Struct("qq")
 
 

@@ -1,11 +1,12 @@
 """Files that users have stored. If a test here fails, mend the code: never write the files again."""
 
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from nola_core import Conversation, ask, using
+from nola_core import Conversation, ask, gather, using
 from nola_core.runs import new_run
 from nola_providers import cached, mock_provider, record, replay
 from tests.cli.test_ledger import nola_ledger
@@ -62,3 +63,11 @@ def test_a_saved_conversation_opens_and_goes_on():
         assert talk(chat, "Me again.") == ["Welcome back."]
     assert [message.name for message in chat.messages if message.role == "tool"] == ["stock", "stock", "picture"]
     assert Conversation.model_validate_json(chat.model_dump_json()) == chat
+
+
+def test_what_version_2_added_is_still_read():
+    with using(model=replay(HERE / "version2/cached.replay.jsonl")) as receipts:
+        assert gather([ask("a vote")] * 3, limit=1).run() == ["a", "b", "c"]
+    assert receipts[0].cost == Decimal("0.00202") and receipts[2].turns[0].pricing.model == "gpt-4o"
+    with using(model=replay(HERE / "version2/record.replay.jsonl", redact=[r"\S+@\S+"])):
+        assert ask("a letter to", {"address": "bob@b.example"}).run() == "Dear bob@b.example"
