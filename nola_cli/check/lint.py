@@ -27,7 +27,7 @@ from nola_core.compiler.nodes import Phrase, Span, Value
 
 Severity = Literal["error", "warning"]
 # Rules about layout. Inside a Nola form that is `nola fmt`'s business, and ruff has not seen the real one.
-_LAYOUT = re.compile(r"E[127]\d\d|E502|W[12]\d\d|COM\d+|UP034")
+_LAYOUT = re.compile(r"E[12]\d\d|E502|W[12]\d\d|COM\d+|UP034")
 _REORDERS_TOOLS = "RUF022"  # It sorts `__all__`, which lists a module's tools for the model.
 
 
@@ -107,8 +107,7 @@ class _Reader:
         code, message, made = entry["code"], entry["message"], self._made
         start, end = self._offsets(entry)
         span = made.source_span(start, end)
-        row = entry["location"]["row"]
-        if code in ("E501", "W505") and made.text_lines.line(row) != self._module.lines.line(row):
+        if code in ("E501", "W505") and self._module.scan.nodes:
             return self._long_line(entry, severity)
         is_about_file = start == end == 0
         is_context_parameter = code.startswith("ARG") and self._is_ours(start - 1, start)
@@ -122,14 +121,17 @@ class _Reader:
         return Finding(found, (fix,) if fix else ())
 
     def _long_line(self, entry: Any, severity: Severity) -> Finding | None:
-        """ruff measured a longer line than the user's."""
+        """ruff may have measured a longer line than the user's."""
         row, lines = entry["location"]["row"], self._module.lines
         line, (measured, limit) = lines.line(row), map(int, re.findall(r"\d+", entry["message"]))
         width = measured - (len(self._made.text_lines.line(row)) - len(line))
         if width <= limit:
             return None
         end = lines.offset(row, len(line) + 1)
-        message, hint = entry["message"].replace(str(measured), str(width), 1), "run `nola fmt`, or split the text"
+        message, hint = (
+            entry["message"].replace(str(measured), str(width), 1),
+            "run `nola fmt`; it leaves texts, strings and comments for you to split",
+        )
         start = max(end - (width - limit), lines.offset(row, 1))
         return Finding(self._module.diagnostic(start, end, entry["code"], message, hint=hint, severity=severity))
 

@@ -79,7 +79,11 @@ class Rules:
                 self._ask_later("part", node, scope)
                 self._words(node, prompt)
             previous = node if role == "words" else None
-        if not prompt.has_type and (use := self._use_of_answer(prompt.node, scope)):
+        if (
+            not prompt.has_type
+            and type(prompt.node) is not nodes.Ask
+            and (use := self._use_of_answer(prompt.node, scope))
+        ):
             self._untyped(prompt, use)
 
     def _are_adjacent(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
@@ -214,7 +218,8 @@ class Rules:
                 case _ if type(parent) in _TESTS and child is getattr(parent, _TESTS[type(parent)]):
                     break
                 case cst.BooleanOperation():
-                    is_tested |= child is parent.left
+                    is_default = isinstance(parent.right, cst.BaseString | nodes.Texts)
+                    is_tested |= child is parent.left and not is_default
                     continue
                 case cst.Await() | cst.NamedExpr() | cst.IfExp() | nodes.Target() | nodes.Ask():
                     is_kept |= isinstance(parent, cst.NamedExpr)
@@ -233,11 +238,11 @@ class Rules:
                 return
             last = node.args[-1].value
             end = self._tree.span(last.rpar[-1] if last.rpar else last)[1]
-        addition = ", returns=bool" if prompt.is_plain else ": bool"
-        hint = f"add {addition.removeprefix(', ')}"
-        fix = Fix("Ask for a bool", (Edit(end, end, addition),), is_safe=use == "tested")
-        hint += "" if fix.is_safe else f"; if you do want a str here, add {addition.removeprefix(', ')[:-4]}str"
-        self._report(node, "NOLA1018", "this ask gives a str, so any answer would be true", hint, [fix])
+        joint, typed = (", ", "returns={}") if prompt.is_plain else ("", ": {}")
+        kinds = ["bool"] if use == "tested" else ["bool", "str"]
+        fixes = [Fix(f"Ask for a {k}", (Edit(end, end, joint + typed.format(k)),), len(kinds) == 1) for k in kinds]
+        hint = "add " + ", or if you do want a str here, ".join(map(typed.format, kinds))
+        self._report(node, "NOLA1018", "this ask gives a str, so any answer would be true", hint, fixes)
 
     def _undefined_ask(self, name: cst.CSTNode) -> None:
         hint = "import it: from nola_core import ask"

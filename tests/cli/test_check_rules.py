@@ -307,7 +307,8 @@ while rows and (ask("more?").run() or a): pass  #! NOLA1018
 async def g():
     if await ask("safe?"): pass  #! NOLA1018
 if ask("a").run() == "yes" or ask("a").run().isdigit() or ask("a", returns=str).run(): pass
-i = ask("a title").run() or "untitled"  #! NOLA1018
+i = ask("safe?").run() or print("stop")  #! NOLA1018
+j = ask("a title").run() or "untitled"
 h = ask("a").run() if rows else ask("b").run()
 assert rows, ask("a message").run()
 """,

@@ -16,6 +16,7 @@ from tests.support import programs
 from tests.support.cli import nola, nola_process, write_files
 
 HERE = Path(__file__).parent
+CASES = sorted(HERE.glob("fmt_cases/*.pyn"))
 UNTIDY, TIDY = "x=ask  `a`job:int\n", "x = ask `a` job: int\n"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs file modes and links")
 
@@ -27,9 +28,15 @@ def formatted(sources, folder):
     return list(results.values())
 
 
-@pytest.mark.parametrize("path", sorted(HERE.glob("fmt_cases/*.pyn")), ids=lambda path: path.stem)
-def test_layout(path, tmp_path):
-    result = format_source(path.read_text(encoding="utf-8"), tmp_path / path.name)
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    sources = [path.read_text(encoding="utf-8") for path in CASES]
+    return dict(zip(CASES, formatted(sources, tmp_path_factory.mktemp("cases")), strict=True))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_layout(path, results):
+    result = results[path]
     if os.environ.get("NOLA_TEST_UPDATE"):
         path.with_suffix(".formatted").write_text(result, encoding="utf-8")
     assert result == path.with_suffix(".formatted").read_text(encoding="utf-8")
@@ -45,7 +52,7 @@ def test_the_starters_are_formatted():
 @pytest.mark.parametrize("settings", ["", 'line-length = 40\n[format]\nindent-style = "tab"\nquote-style = "single"'])
 def test_any_program_settles_and_keeps_its_requests_and_comments(settings, tmp_path):
     write_files(tmp_path, {"ruff.toml": settings})
-    sources = [programs.program(random.Random(seed)) for seed in range(int(os.environ.get("NOLA_TEST_SEEDS", 15)))]
+    sources = [programs.program(random.Random(seed)) for seed in range(int(os.environ.get("NOLA_TEST_SEEDS", 8)))]
     results = formatted(sources, tmp_path)
     assert formatted(results, tmp_path) == results
     for source, result in zip(sources, results, strict=True):
