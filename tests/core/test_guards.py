@@ -3,12 +3,30 @@ import functools
 import queue
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator
 
-from nola_core import Reply, Usage, ask, call, gather, infer, slot
+from nola_core import (
+    LATER,
+    BudgetExceeded,
+    NotApproved,
+    ProviderError,
+    Reply,
+    ToolFailed,
+    Usage,
+    ask,
+    call,
+    gather,
+    infer,
+    slot,
+    using,
+)
+from nola_core.models.prices import Price
+from nola_core.models.protocol import Fault
 from nola_providers import mock_provider, tool_calls
 from tests.support.asking import raises, scripted
 
@@ -153,3 +171,135 @@ def test_a_budget_covers_the_asks_of_validators(resolve):
         with raises("NOLA3030"):
             resolve(intent.with_budget(requests=1))
         assert len(model.requests) == 1
+
+
+def closure_around(shop):
+    def refund(amount: int) -> str:
+        return shop.refund(amount)
+
+    return refund
+
+
+@pytest.mark.parametrize(
+    "only",
+    [
+        *(lambda shop, name=name: [name] for name in ("till.refund", "refund", "till", "Shop", "Shop.refund")),
+        lambda shop: [Shop],
+        lambda shop: [shop],
+        lambda shop: [closure_around(shop)],
+    ],
+)
+def test_only_matches_by_name_group_and_class(only):
+    shop, looked = Shop(), []
+    scripted([tool_calls(("till.refund", {"amount": 5}), ("look_up", {})), "done"])
+    tools = [{"till": shop}, {"look_up": lambda: looked.append(True)}]
+    ask("x", tools).with_approval(lambda name, args: False, only=only(shop)).run()
+    assert (shop.ran, looked) == ([], [True])
+
+
+def test_a_function_in_only_covers_a_closure_of_its_name():
+    shop = Shop()
+    scripted([tool_calls(("refund", {"amount": 5})), "done"])
+    ask("x", [closure_around(shop)]).with_approval(lambda name, args: False, only=[shop.refund]).run()
+    assert not shop.ran
+
+
+def test_every_call_is_asked_about_while_a_string_may_be_a_typo():
+    shop, asked = Shop(), []
+    scripted([tool_calls(("look", {}), ("refund", {"amount": 5})), "done"] * 2)
+    for name in ("refnud", "refund"):
+        ask("x", [shop.look, shop.refund]).with_approval(lambda name, args: asked.append(name), only=[name]).run()
+    assert (asked, shop.ran) == (["look", "refund", "refund"], ["look"])
+
+
+@pytest.mark.parametrize("way", ["pool", "gather on a pool", "generator", "lazy generator"])
+def test_an_intent_keeps_the_guards_that_it_was_built_under(way):
+    shop = Shop()
+
+    @infer
+    def body():
+        built = call(shop.refund, 5)
+        if way.endswith("generator"):
+            return ((call(shop.refund, 5) if way == "lazy generator" else built).run() for _ in range(2))
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(built.run if way == "pool" else lambda: gather([built]).run()).result()
+
+    with pytest.raises(NotApproved):
+        list(body().with_approval(lambda name, args: False).run())
+    assert not shop.ran
+
+
+def test_under_another_run_an_intent_has_the_guards_of_that_run():
+    shop = Shop()
+    built = infer(lambda: call(shop.refund, 5))().with_approval(lambda name, args: False).run()
+    assert infer(built.run)().with_approval(yes).run() == "refunded"
+
+
+@pytest.mark.parametrize("inside_a_tool", [False, True])
+def test_no_retry_asks_an_approver_that_raised_again(resolve, inside_a_tool):
+    shop, asked = Shop(), []
+    scripted(lambda request: tool_calls(("pay", {})))
+    pay = call(shop.refund, 5)
+    intent = ask("x", [{"pay": lambda: pay.run()}]) if inside_a_tool else infer(pay.run)()
+    with pytest.raises((ZeroDivisionError, ToolFailed)):
+        resolve(intent.with_approval(lambda *call: asked.append(call) or 1 / 0, only=[Shop]).with_retry(2))
+    assert len(asked) == 1
+
+
+class Silent:
+    """A host that reports no usage."""
+
+    name, supports, requests = "silent", (), 0
+
+    def complete(self, request):
+        self.requests += 1
+        return Reply("word " * 100)
+
+
+def test_a_token_budget_estimates_what_the_host_does_not_report():
+    model = Silent()
+    with pytest.raises(BudgetExceeded):
+        gather([ask("x")] * 50, limit=1).with_model(model).with_budget(tokens=300).run()
+    assert model.requests == 3
+
+
+def test_a_prompt_many_times_the_budget_is_not_sent():
+    model = scripted(["unused"])
+    with pytest.raises(BudgetExceeded, match="the prompt alone needs about 25"):
+        ask("sum up", {"book": "word " * 20_000}).with_budget(tokens=1000).run()
+    assert not model.requests
+
+
+def test_a_discarded_reply_counts():
+    def answer(request):
+        request.attempt.report_fault(Fault("m", ProviderError("garbled"), Usage(500, 500)))
+        return Reply("x", usage=Usage(1, 1))
+
+    model, events = scripted(answer), []
+    with using(observers=[events.append]) as receipts, pytest.raises(BudgetExceeded):
+        gather([ask("x")] * 3, limit=1).with_budget(tokens=1000).run()
+    assert len(model.requests) == 1 and receipts[0].usage == Usage(501, 501)
+    assert [event.value for event in events if event.kind == "fault"] == list(receipts[0].turns[0].faults)
+
+
+def test_a_budget_in_money(resolve):
+    model = mock_provider(lambda request: Reply("x", usage=Usage(1000, 500)), price=Price(input=2, output=16))
+    with using(model=model) as receipts, pytest.raises(BudgetExceeded, match="0.05 of 0.05 dollars"):
+        resolve(gather([ask("x")] * 20).with_budget(cost=0.05))
+    assert len(model.requests) == 5 and receipts[0].cost == Decimal("0.01")
+
+
+def test_a_budget_in_money_needs_a_price():
+    model = scripted(["x", "x"])
+    with raises("NOLA3035"):
+        ask("x").with_budget(cost=1).run()
+    with using() as receipts:
+        ask("x").run()
+    assert len(model.requests) == 1 and receipts[0].cost is None
+
+
+def test_later_needs_a_journal():
+    shop = Shop()
+    with raises("NOLA3035"):
+        call(shop.refund, 5).with_approval(lambda name, args: LATER).run()
+    assert not shop.ran
