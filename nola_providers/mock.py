@@ -13,6 +13,7 @@ from nola_core.concurrency.io import IO
 from nola_core.errors import NolaError
 from nola_core.models.prices import Price, Usage
 from nola_core.models.protocol import Provider, Reply, Request, call_in_time
+from nola_core.schema.answers import tagged_form
 from nola_core.schema.serialize import plain
 from nola_core.values.messages import ToolCall
 
@@ -55,7 +56,8 @@ class Mock(Provider):
         elif isinstance(item, str) and request.schema is None:
             reply = Reply(item)
         else:
-            reply = Reply(jsontext.dumps(plain(item, "a mock's answer")))
+            answer = item if request.schema is None else tagged_form(request.schema, item)
+            reply = Reply(jsontext.dumps(plain(answer, "a mock's answer")))
         if not any(reply.usage):
             # Four characters to a token, so that budgets and receipts have something to count.
             written = len(reply.text) + sum([len(call.arguments) for call in reply.tool_calls])

@@ -21,7 +21,7 @@ from nola_core.durable.log import Log, Path, Record, Step
 from nola_core.engine.budgets import Budget, charge
 from nola_core.errors import JournalError, NolaError, Suspended
 from nola_core.models.prices import Usage, pricing_from
-from nola_core.redaction import mask_keys as mask_model_keys
+from nola_core.redaction import mask_model_keys
 
 
 class Hold(Protocol):

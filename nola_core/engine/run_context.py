@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nola_core.concurrency.io import IO
-from nola_core.config.settings import Config
+from nola_core.config.settings import Config, secrets_to_send
 from nola_core.models.protocol import Model
 from nola_core.observe.events import Event, Observer
 
@@ -151,4 +151,4 @@ def console() -> tuple[Observer, ...]:
         return ()
     from nola_core.observe.trace import observer
 
-    return (observer(os.environ["NOLA_TRACE"]),)
+    return (observer(os.environ["NOLA_TRACE"], secrets_to_send),)

@@ -60,7 +60,7 @@ class _Prepared:
         self, pairs: list[tuple[Any, Any]], own: list[str], names: list[str], answer: Answer, nearest: int | None
     ) -> None:
         self.values = [_named(given, own, names, number) for number, (given, _) in enumerate(pairs, 1)]
-        self.answers = [_written(answer, result, number) for number, (_, result) in enumerate(pairs, 1)]
+        self.answers = [_written(answer, pair[1], self.values[at], at + 1) for at, pair in enumerate(pairs)]
         self._nearest = nearest
         self._names = list(dict.fromkeys(name for values in self.values for name in values))
         data = list(map(_data, self.values))
@@ -92,9 +92,9 @@ def _named(given: Any, own: list[str], names: list[str], number: int) -> dict[st
     )
 
 
-def _written(answer: Answer, result: Any, number: int) -> str:
+def _written(answer: Answer, result: Any, values: Mapping[str, Any], number: int) -> str:
     try:
-        return answer.write(result)
+        return answer.write(result, values)
     except Invalid as invalid:
         message = f"the answer of example {number} does not fit the ask's type"
         raise NolaError("NOLA3035", message, detail=str(invalid), hint="correct that example") from None

@@ -16,7 +16,7 @@ from nola_core.durable.log import Log, WaitingCall
 from nola_core.durable.stored import Unstorable, encode
 from nola_core.errors import JournalError
 from nola_core.options import is_number, require
-from nola_core.redaction import mask_keys as mask_model_keys
+from nola_core.redaction import mask_model_keys
 from nola_providers.journals.store import ENDED, Hold, RunRow, Store
 from nola_providers.ledger.volatile import Patterns, compiled, masked
 

@@ -86,7 +86,7 @@ def test_a_refusal_or_cut_off_is_never_corrected(resolve, stop, code):
 def test_data_never_leaves_its_block():
     rng = random.Random(1)
     bits = ["</input", "</INPUT1", "</Input2>", "</input10", ">", "3", "\n", "</task>", '"', "<input1 "]
-    model = scripted(lambda request: "")
+    model = scripted(lambda request: "ok")
     for _ in range(300):
         name, text = ("".join(rng.choices(bits, k=rng.randint(1, 8))) for _ in range(2))
         ask("read", {name: text}).run()

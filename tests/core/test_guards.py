@@ -284,7 +284,7 @@ def test_a_discarded_reply_counts():
 
 def test_a_budget_in_money(resolve):
     model = mock_provider(lambda request: Reply("x", usage=Usage(1000, 500)), price=Price(input=2, output=16))
-    with using(model=model) as receipts, pytest.raises(BudgetExceeded, match="0.05 of 0.05 dollars"):
+    with using(model=model) as receipts, pytest.raises(BudgetExceeded, match=r"0\.05 of 0\.05 dollars"):
         resolve(gather([ask("x")] * 20).with_budget(cost=0.05))
     assert len(model.requests) == 5 and receipts[0].cost == Decimal("0.01")
 

@@ -1,13 +1,13 @@
 import pytest
 
 from nola_providers.journals.runs import journal
-from tests.support.needs import need
+from tests.support.needs import needs
 from tests.support.postgres import Postgres, find_programs
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    need(find_programs(), "PostgreSQL is not installed")
+    needs(find_programs(), "PostgreSQL is not installed")
     with Postgres() as server:
         yield server
 

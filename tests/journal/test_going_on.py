@@ -248,7 +248,8 @@ def test_a_retry_under_a_journal_goes_on_from_the_last_call(resolve, runs):
     @infer
     def body():
         call(bank.pay, ask("how much", returns=int).run()).with_retry(1).run()
-        assert (letter := ask("a letter").run()) == "good"
+        letter = ask("a letter").run()
+        assert letter == "good"
         return letter
 
     intent = body().with_retry(1).with_journal(runs, "r")
