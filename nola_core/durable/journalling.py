@@ -89,11 +89,12 @@ class Journalling:
                 except RunChanged as changed:
                     sitting.failure = changed
         finally:
+            waiting = sitting.waiting[:]  # What other tasks add from here on may not reach the store.
             if sitting.is_replay or (isinstance(sitting.failure, RunChanged) and sitting.status_before != "running"):
                 status = sitting.status_before
-            elif sitting.waiting:
+            elif waiting:
                 status = "paused"
-            if error is not None or sitting.waiting or sitting.failure:
+            if error is not None or waiting or sitting.failure:
                 for undo in sitting.undo:
                     undo()
             # An earlier failure says more than that the last records could not be written either.
@@ -105,8 +106,8 @@ class Journalling:
         if error is None or suspended or isinstance(error, Exception):
             if sitting.failure is not None:
                 raise at_caller(sitting.failure) from None
-            if sitting.waiting and (error is None or suspended):
-                raise at_caller(_paused(sitting)) from None
+            if waiting and (error is None or suspended):
+                raise at_caller(_paused(sitting, waiting)) from None
 
     async def _wait_for_other_tasks(self, sitting: Sitting, for_asks: bool) -> None:
         """Tasks that the user's code started may be in a call or a request. Let them write down how it ends."""
@@ -166,8 +167,8 @@ def _described(description: Any) -> Any:
     return description
 
 
-def _paused(sitting: Sitting) -> Paused:
-    calls = [step.as_waiting(sitting.key) for step in dict.fromkeys(sitting.waiting)]
+def _paused(sitting: Sitting, waiting: list[Step]) -> Paused:
+    calls = [step.as_waiting(sitting.key) for step in dict.fromkeys(waiting)]
     why = {"approval": "waits for approval", "interrupted": "was interrupted, and may have had its effect"}
     paused = Paused(
         f"the run {sitting.key!r} is paused",

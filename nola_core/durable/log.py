@@ -45,6 +45,8 @@ class Step:
     last: Record = field(default_factory=dict)
     """The record that set the state."""
     has_begun: bool = False
+    before_begin: tuple[str, Record, bool] = ("new", {}, False)
+    """Those three as they were before the last "begin"."""
 
     @property
     def path(self) -> Path:
@@ -110,7 +112,10 @@ class Log:
                 del self.steps[each.id]
             assert step.parent is not None
             del step.parent.children[step.id]
+        elif op == "cancel":  # It was stopped after "begin" was written, and before its function started.
+            step.state, step.last, step.has_begun = step.before_begin
         else:
+            step.before_begin = step.state, step.last, step.has_begun
             step.state, step.last, step.failure = _CALL_STATES[op], record, None
             step.has_begun = step.has_begun or op == "begin"
 

@@ -217,7 +217,14 @@ class CallStep:
             sitting.stop(run_changed(sitting.key, None, {"call": self._opened.opening["name"]}))
         sitting.raised_here.discard(self._opened)
         self._write("begin", idempotent=_is_idempotent(function))
-        await sitting.save(io)
+        try:
+            await sitting.save(io)
+        except BaseException:
+            self.never_started()
+            raise
+
+    def never_started(self) -> None:
+        self._write("cancel")
 
     def raised(self, error: BaseException) -> None:
         if isinstance(error, Exception) and self._opened.failure is None:

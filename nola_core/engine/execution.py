@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 NOT_APPROVED = "This call was not approved, so it did not run."
+_DID_NOT_RUN = "This call did not run."
 
 
 def call_key() -> str:
@@ -56,12 +57,12 @@ class Execution:
     def __init__(self, ask_run: AskRun, name: str, args: dict[str, Any], step: CallStep | None) -> None:
         self.id = next_id()
         self.ask_run, self.step = ask_run, step
-        self.call = Call(name, args, outcome="pending", error="This call did not run.")
+        self.call = Call(name, args, outcome="pending", error=_DID_NOT_RUN)
         self.waits = False
         """Whether the call waits in the journal for a decision."""
         self.cancellation: BaseException | None = None
         """What stopped the wait for a function on a thread. Raise it once the call is recorded."""
-        self._on_thread = False
+        self._started = self._on_thread = False
         self._ended: Done | None = None
         if ask_run.receipt.turns:
             ask_run.receipt.turns[-1].calls.append(self.call)
@@ -113,10 +114,17 @@ class Execution:
         started = time.perf_counter()
         try:
             if inspect.iscoroutinefunction(function):
+                self._started = True
                 self._ended = Done(None, await context.call(io, function))
             else:
                 self._ended = Done(None, await context.call(io, self._run_sync, function))
         except BaseException as error:
+            if not self._started:  # It was cancelled on its way to a thread.
+                call.outcome, call.error = "pending", _DID_NOT_RUN
+                if step is not None:
+                    step.never_started()
+                self.notify("tool_end")
+                raise
             if not self._on_thread:
                 self._ended = Done(None, error=error)
             elif self._ended is None or self._ended.error is not error:
@@ -134,7 +142,7 @@ class Execution:
             check_cancelled()
             if place := run_context.current.get().place:
                 place.enter()
-            self._on_thread = True
+            self._started = self._on_thread = True
             try:
                 result = function()
             except BaseException as error:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from nola_core.engine.prompt import Prompt, as_before, with_context
 from nola_core.errors import Misuse
 from nola_core.schema.answers import answer_for
+from nola_core.schema.problems import Invalid
 from nola_core.values.messages import Message, Statement, UserMessage, estimate_tokens, is_prompt
 
 
@@ -53,9 +54,17 @@ def without_native(messages: Sequence[Message]) -> list[Message]:
 def without_empty_replies(turns: Sequence[Message]) -> Sequence[Message]:
     """One ask's turns, less each rejected reply that held nothing or only reasoning, and less its correction."""
     for at in reversed(range(1, len(turns))):
-        if turns[at].role == "user" and not (answer_for(str).partial(turns[at - 1].text) or "").strip():
+        if turns[at].role == "user" and _says_nothing(turns[at - 1].text):
             turns = [*turns[: at - 1], *without_native(turns[at + 1 :])]
     return turns
+
+
+def _says_nothing(text: str) -> bool:
+    try:
+        answer_for(str).parse(text)
+    except Invalid:
+        return True
+    return False
 
 
 def _shown_after(before: Sequence[Statement], message: UserMessage) -> UserMessage:

@@ -16,6 +16,7 @@ from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine.ask_run import AskRun
 from nola_core.engine.budgets import admit, charge, usage_of
 from nola_core.engine.history import continued, without_empty_replies
+from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
 from nola_core.engine.prompt import SYSTEM, Prompt
 from nola_core.engine.relay import Relay
@@ -130,6 +131,7 @@ class Loop:
             reply, journalled = journalled or await self._send(self._request(state, attempt), state), None
             if reply.stop != "end":
                 raise _stopped(reply)
+            refuse_returned_mask(reply, state.transcript, self._answer.schema is not None)
             was_corrected = state.correction is not None
             state.add_reply(reply)
             if state.calls:

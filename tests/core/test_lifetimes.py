@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import subprocess
 import sys
+import textwrap
 
 import fastapi
 import httpx
@@ -204,7 +205,7 @@ def test_gevent_beside_a_running_loop_is_a_coded_error(tmp_path):
         except NolaError as error:
             print(error.code)
     """
-    assert python(write_files(tmp_path, {"main.py": source}), "main.py") == "NOLA3035"
+    assert python(write_files(tmp_path, {"main.py": textwrap.dedent(source)}), "main.py") == "NOLA3035"
 
 
 def test_the_config_is_also_found_from_the_module_that_asks(tmp_path):
