@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nola_core.schema.normalize import SchemaPosition
-from nola_core.schema.references import target
+from nola_core.schema.normalize import read_checked
+from nola_core.schema.references import reachable
 from nola_router.identifiers import is_given, is_identifier
 
 _BRACKETED = re.compile(r"<+[^\W\d](?:[\w .'()-]|[,:] )*>+|\$?\{+ *[^\W\d][\w .-]*\}+|\[[^\W\d][\w .-]*\]")
@@ -25,7 +25,7 @@ def made_up(arguments: str, schema: dict[str, Any], query: str, sources: Callabl
     typed = query.casefold()
 
     def check(value: Any, schemas: list[Any], path: str, name: str, required: bool) -> Iterator[str]:
-        nodes = list(_alternatives(schemas, schema, set()))
+        nodes = list(reachable(schema, schemas))
         if any(value in node.get("enum", ()) or ("const" in node and value == node["const"]) for node in nodes):
             return
         if required and (value.strip() if isinstance(value, str) else value) in ("", [], {}):
@@ -47,7 +47,7 @@ def made_up(arguments: str, schema: dict[str, Any], query: str, sources: Callabl
                 needed = any(key in node.get("required", ()) for node in nodes)
                 yield from check(item, members, f"{path}.{key}" if path else key, key, needed)
 
-    return list(check(SchemaPosition(schema, [schema]).read(arguments.strip() or "{}"), [schema], "", "", False))
+    return list(check(read_checked(arguments.strip() or "{}", schema), [schema], "", "", False))
 
 
 def _is_placeholder(text: str, name: str, required: bool, typed: str) -> bool:
@@ -57,16 +57,3 @@ def _is_placeholder(text: str, name: str, required: bool, typed: str) -> bool:
     if required and (is_own_name or _FILLER_WORD.fullmatch(text)):
         return not re.search(rf"(?<!\w){re.escape(text)}(?!\w)", typed)
     return False
-
-
-def _alternatives(schemas: list[Any], root: dict[str, Any], seen: set[int]) -> Iterator[dict[str, Any]]:
-    """These schemas, and those that they combine or refer to within the root."""
-    for node in schemas:
-        if not isinstance(node, dict) or id(node) in seen:
-            continue
-        seen.add(id(node))
-        yield node
-        inner = [*node.get("anyOf", ()), *node.get("oneOf", ()), *node.get("allOf", ())]
-        if reference := node.get("$ref"):
-            inner.append(target(root, reference))
-        yield from _alternatives(inner, root, seen)
