@@ -1,15 +1,16 @@
-"""A large ledger: recording it with `cached`, opening it, a hit and a miss. Usage: ledgers.py [ENTRIES]"""
+"""Recording, opening and searching a large ledger, and recording a long conversation. Usage: ledgers.py [ENTRIES]"""
 
 import resource
+import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from nola_core import Model, NolaError, Reply, Request, ask, configure
+from nola_core import Conversation, Model, NolaError, Reply, Request, ask, configure
 from nola_core.values.messages import UserMessage
-from nola_providers import cached, replay
+from nola_providers import cached, record, replay
 
 
 class Labeller:
@@ -47,6 +48,16 @@ def miss(model: Model, row: int) -> None:
         raise AssertionError("that was a hit")
 
 
+def talk(model: Model, turns: int) -> str:
+    """The CPU time of one turn, early and late in a conversation."""
+    chat = Conversation()
+    intents = [
+        ask("reply to", {"note": note(turn) * 6}).with_model(model).with_conversation(chat) for turn in range(turns)
+    ]
+    spent = [cpu(intent.run) for intent in intents]
+    return f"{statistics.median(spent[5:25]) * 1e6:.0f}, {statistics.median(spent[-20:]) * 1e6:.0f} µs"
+
+
 def main(entries: int, path: Path) -> None:
     rows: list[tuple[str, str]] = []
     cache = cached(Labeller(), path)
@@ -64,9 +75,12 @@ def main(entries: int, path: Path) -> None:
         spent = cpu(lambda model=model, requests=requests: [model.complete(each) for each in requests])
         rows.append((f"{name}: a hit", f"{spent / len(requests) * 1e6:.0f} µs"))
     rows.append(("replay: a miss, explained", f"{cpu(lambda: miss(model, entries // 2)):.2f} s"))
+    for name, model in ("no ledger", Labeller()), ("record", record(Labeller(), path)), ("replay", replay(path)):
+        rows.append((f"{name}: turns 15 and 390 of a conversation", talk(model, 400)))
+    rows.append(("the ledger of those 400 turns", f"{path.stat().st_size / 1e6:.2f} MB"))
     print(f"{entries:,} entries, {copy.stat().st_size / 1e6:.0f} MB; CPU time")
     for what, figure in rows:
-        print(f"{what:50}{figure:>12}")
+        print(f"{what:50}{figure:>16}")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "nola_ledger(volatile, tools, redact): options for the nola_ledger fixture")
+    config.addinivalue_line("markers", "nola_ledger(volatile, tools, redact): use the nola_ledger fixture, with these options")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Module | None:
@@ -71,7 +71,11 @@ def pytest_collectstart(collector: pytest.Collector) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     _find_config_from(item)
-    if "nola_ledger" in getattr(item, "fixturenames", ()):
+    fixtures = getattr(item, "fixturenames", [])
+    if "nola_ledger" in fixtures:
+        _running(item)
+    elif isinstance(item, pytest.Function) and item.get_closest_marker("nola_ledger"):
+        item.fixturenames = [*fixtures, "nola_ledger"]
         _running(item)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nola_core.concurrency import threads
@@ -64,7 +64,7 @@ def _temperatures(request: Request, model: Model) -> Iterator[object]:
     else:
         for member in innermost(model):
             params = getattr(member, "params", None)
-            yield params.get("temperature") if isinstance(params, dict) else None
+            yield params.get("temperature") if isinstance(params, Mapping) else None
 
 
 def _above_zero(temperature: object) -> bool:

@@ -119,9 +119,9 @@ def test_own_models(catalogue, nola_ledger):
     assert ask("three").with_model(mock_provider(["scripted"])).run() == "scripted"
 
 @pytest.mark.nola_ledger(tools=["search"], redact=[r"\\w+@\\w+"])
-def test_tools(nola_ledger):
+def test_tools():
     def search() -> str:
-        assert nola_ledger.recording
+        assert os.environ.get("NOLA_RECORD")
         return "ann@shop"
     ask("find", [search]).run()
 
