@@ -16,7 +16,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import httpcore
 
 from nola_core.models.protocol import Request
-from nola_providers.http.address import Route
+from nola_providers.http.address import Address, Route
 from nola_providers.http.senders import KEEP_ALIVE, Outgoing, bad_certificates
 from nola_providers.wrapping import misuse
 
@@ -27,11 +27,17 @@ NO_REQUEST = Request(())
 
 def make_request(outgoing: Outgoing) -> httpcore.Request:
     method, server, target, headers, body = outgoing
-    url = httpcore.URL(scheme=server.scheme, host=server.host, port=server.port, target=target)
-    request = httpcore.Request(method, url, content=body)
-    named = {"host": server.authority, **headers, "content-length": str(len(body))}
-    request.headers = [(name.encode("ascii"), value.encode("ascii")) for name, value in named.items()]
+    url, host = _url(server, target)
+    request = httpcore.Request(method.encode(), url, content=body)
+    named = {"host": host, **headers, "content-length": str(len(body))}
+    request.headers = [(name.encode(), value.encode()) for name, value in named.items()]
     return request
+
+
+@functools.lru_cache(256)
+def _url(server: Address, target: str) -> tuple[httpcore.URL, str]:
+    """The URL, and the value of the Host header."""
+    return httpcore.URL(scheme=server.scheme, host=server.host, port=server.port, target=target), server.authority
 
 
 def pool_options(route: Route) -> dict[str, Any]:
