@@ -6,8 +6,9 @@ object and is none is a fault: skipping it would drop a piece of the answer unno
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 from nola_core import jsontext
 from nola_providers.http import faults
@@ -34,29 +35,16 @@ class EventReader:
         self._size += len(chunk)
         if self._size > faults.MAX_STREAM:
             raise faults.too_large(faults.MAX_STREAM)
-        if self._after_cr:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_cr = chunk.endswith(b"\r")
-        lines = chunk.splitlines()
-        rest = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
-        if lines:
-            lines[0] = b"".join((self._line, lines[0]))
-            self._line.clear()
-            if not self._started:
-                lines[0], self._started = lines[0].removeprefix(b"\xef\xbb\xbf"), True
-        self._line += rest
+        lines = self._whole_lines(chunk)
+        if self._json_lines:
+            lines = [part for line in lines for part in _as_event(line)]
+        self._lines_since_event += len(lines)
         for line in lines:
-            self._lines_since_event += 1
-            if self._lines_since_event > faults.MAX_LINES_WITHOUT_EVENT:
-                raise faults.no_events()
-            if self._json_lines and line.lstrip().startswith(b"{"):
-                self._data += line
-                line = b""  # Each such line is a whole event.
-            if line.startswith(b"data:"):
-                self._data += line[5:] + b"\n"
-            elif not line:
+            if not line:
                 if (self._data or self._is_error) and (event := self._dispatch()) is not None:
                     yield event
+            elif line[:5] == b"data:":
+                self._data += line[5:] + b"\n"
             elif line.startswith(b"event:"):
                 self._is_error = line[6:].strip() == b"error"
             elif line.startswith(b"error:"):  # llama.cpp's own field.
@@ -65,6 +53,23 @@ class EventReader:
                 self._stray += line + b"\n"
         if len(self._line) + len(self._data) + len(self._stray) > faults.MAX_REPLY:
             raise faults.too_large(faults.MAX_REPLY)
+        if self._lines_since_event > faults.MAX_LINES_WITHOUT_EVENT:
+            raise faults.no_events()
+
+    def _whole_lines(self, chunk: bytes) -> list[bytes]:
+        """The lines that this chunk ends. What follows the last of them is kept for the next chunk."""
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        last = chunk[-1:]
+        self._after_cr = last == b"\r"
+        lines = chunk.splitlines()
+        rest = b"" if last in (b"\n", b"\r", b"") else lines.pop()
+        if lines and (self._line or not self._started):
+            lines[0] = b"".join((self._line, lines[0])).removeprefix(b"" if self._started else BOM_UTF8)
+            self._line.clear()
+            self._started = True
+        self._line += rest
+        return lines
 
     def flush(self) -> Iterator[dict[str, Any]]:
         """The last event, if the body ended without the blank line after it."""
@@ -87,16 +92,25 @@ class EventReader:
         self._data.clear()
         self._is_error = False
         event: dict[str, Any] | None = None
-        if text.startswith("{"):
+        if text[:1] == "{":
             try:
-                event = cast("dict[str, Any]", jsontext.loads(text))
+                event = jsontext.loads(text)
             except ValueError:
                 raise HttpFault("sent a broken event", text, status=self._status) from None
             self._any_event, self._lines_since_event = True, 0
-            if isinstance(inner := event.get("response"), dict) and faults.is_error(inner):
-                event = inner  # The Responses format's `response.failed`.
         elif text == "[DONE]":
             event = {"type": text}  # Chat Completions' end marker.
-        if is_error or (event and faults.is_error(event)):
-            raise faults.reported(self._status, self._header, event or {}, text)
+        if is_error or '"error"' in text:
+            self._check_for_error(event or {}, text, is_error)
         return event
+
+    def _check_for_error(self, event: dict[str, Any], text: str, is_error: bool) -> None:
+        if isinstance(inner := event.get("response"), dict) and faults.is_error(inner):
+            event = inner  # The Responses format's `response.failed`.
+        if is_error or faults.is_error(event):
+            raise faults.reported(self._status, self._header, event, text)
+
+
+def _as_event(line: bytes) -> tuple[bytes, ...]:
+    """A line of JSON, as the lines of a server-sent event."""
+    return (b"data:" + line, b"") if line.lstrip().startswith(b"{") else (line,)
