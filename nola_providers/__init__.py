@@ -6,6 +6,7 @@ from nola_core import lazy_exports
 
 if TYPE_CHECKING:
     from nola_core.models.prices import Price as Price
+    from nola_providers.journals.runs import journal as journal
     from nola_providers.ledger.caching import cached as cached
     from nola_providers.ledger.recording import record as record
     from nola_providers.ledger.replaying import replay as replay
@@ -31,6 +32,7 @@ else:
     __getattr__ = lazy_exports(
         globals(),
         {
+            "journals.runs": "journal",
             "ledger.caching": "cached",
             "ledger.recording": "record",
             "ledger.replaying": "replay",

@@ -60,13 +60,13 @@ class ChatAccumulator(StreamAccumulator):
 
 @dataclass
 class _Pieces:
-    """The pieces that came under one index, id and name. They may hold more than one call."""
+    """The pieces that share an id and a name. They may hold more than one call."""
 
     name: str = ""
     id: str = ""
     extra_content: Any = None
     arguments: list[tuple[bool, str]] = field(default_factory=list)
-    """Each piece's text, after whether that piece named the tool."""
+    """For each piece, whether it named the tool, and its text."""
 
     def calls(self) -> list[str]:
         """The arguments of each call."""
@@ -128,8 +128,8 @@ class _Choice:
         function = piece.get("function") or {}
         name, call_id = function.get("name") or "", piece.get("id") or ""
         call = self.by_index.get(piece.get("index"))
-        if call is None and not name and self.pieces and call_id in ("", self.pieces[-1].id):
-            call = self.pieces[-1]  # A host that counts pieces, not calls.
+        if call is None and self.pieces and (call_id == self.pieces[-1].id != "" or not (name or call_id)):
+            call = self.pieces[-1]  # This host's index counts pieces, not calls.
         if call is None or (name and call.name and (name != call.name or call_id not in ("", call.id))):
             call = _Pieces()
             self.pieces.append(call)
@@ -159,12 +159,7 @@ def _merge_if_restated(function: Json, arguments: str) -> bool:
         function["arguments"] = arguments
         return True
     parsed = _parsed(arguments)
-    if not arguments or parsed == {} or (parsed is not None and parsed == _parsed(before)):
-        return True
-    if _parsed(before) is None and not arguments.startswith("{"):  # The rest of it, under another index.
-        function["arguments"] += arguments
-        return True
-    return False
+    return not arguments or parsed == {} or (parsed is not None and parsed == _parsed(before))
 
 
 def _parsed(text: str) -> Any:

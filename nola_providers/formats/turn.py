@@ -52,14 +52,9 @@ class TurnPlan:
             # schema waits until the model has stopped calling tools, and is only sent if that reply was no answer.
             clash = not (profile.schema_with_tools and profile.enforces == "schema")
             if offered and clash and profile.enforces != "nothing":
-                self.draft = request.correction is None or getattr(request, "expects_call", False)
+                self.draft = request.correction is None or request.expects_call
                 offered = offered if self.draft else ()
-            if (
-                offered
-                and clash
-                and profile.guesses
-                and (_opens_an_ask(request) or getattr(request, "expects_call", False))
-            ):
+            if offered and clash and profile.guesses and (_opens_an_ask(request) or request.expects_call):
                 self.draft = True  # The type is not even told until the model has had one turn to call a tool.
             else:
                 self._place(request.schema, codec, bool(offered))

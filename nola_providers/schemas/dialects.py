@@ -37,8 +37,6 @@ class Dialect(NamedTuple):
     const: bool = True
     enum_types: tuple[type, ...] | None = None
     """What an enum may list. Other enums go into the description."""
-    alters_case: bool = False
-    """Its replies may spell an enum's value in another letter case."""
     bad_in_enum: str = ""
     """The characters that it refuses in an enum's value."""
     large_enum: tuple[int, int] = (MANY, MANY)
@@ -83,7 +81,6 @@ ANTHROPIC = Dialect(
     tuples=False,
     recursion="refuse",
     enum_types=_SCALARS,
-    alters_case=True,
     limits=Cost(MANY, MANY, MANY, 24, 16),
 )
 

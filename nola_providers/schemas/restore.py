@@ -1,6 +1,6 @@
 """From JSON in a rewritten schema back to JSON in the user's own.
 
-Text that needs no change, or that is no JSON, comes back as it is: validation is what says what is wrong with it.
+Text that needs no change, or is not JSON, comes back as it is. Validation then says what is wrong with it.
 """
 
 import json
@@ -21,7 +21,7 @@ _KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(No
 
 
 def unwrap(text: str) -> str:
-    """The text less its wrapper. Amid prose, each wrapper is taken off where it stands, and the engine picks."""
+    """The text without its wrapper. If it is prose with several wrapped answers in it, each is unwrapped."""
     pieces, position = [], 0
     while opening := _OPENING.search(text, position):
         before = text[position : opening.start()]
@@ -38,8 +38,8 @@ def unwrap(text: str) -> str:
 
 
 def restore(text: str, sent: Rewritten) -> str:
-    """Leave out each null that stands for a missing field, and respell each enum value."""
-    if not ((sent.added_nulls and "null" in text) or (sent.spellings and _may_be_misspelt(text, sent.spellings))):
+    """Leave out each null that stands for a missing field, so that a ledger holds the same text from any vendor."""
+    if not (sent.added_nulls and "null" in text):
         return text
     start = text.find("{") if text.lstrip().startswith("```") else len(text) - len(text.lstrip())
     try:
@@ -50,26 +50,12 @@ def restore(text: str, sent: Rewritten) -> str:
         return text
 
 
-def _may_be_misspelt(text: str, spellings: frozenset[str]) -> bool:
-    """A quick look, with no parsing, for a string that is an enum value only when its case is ignored."""
-    if "\\" in text:
-        return True
-    others = set(text.split('"')[1::2]) - spellings
-    return not set(map(str.casefold, spellings)).isdisjoint(map(str.casefold, others))
-
-
 def _restored(value: Any, node: Any, root: Json) -> Any:
-    if not isinstance(value, dict | list | str):
+    if not isinstance(value, dict | list):
         return value
     node = references.resolved(root, node)
     if members := references.alternatives(node):
         return _restored(value, max(members, key=lambda member: _fit(value, member, root)), root)
-    if isinstance(value, str):
-        values = references.options(node)
-        if not values or value in values:
-            return value
-        alike = [option for option in values if isinstance(option, str) and option.casefold() == value.casefold()]
-        return alike[0] if len(alike) == 1 else value
     if isinstance(value, list):
         places = dict(enumerate(references.positions(node)))
         return [_restored(item, places.get(index, node.get("items")), root) for index, item in enumerate(value)]
@@ -82,13 +68,12 @@ def _restored(value: Any, node: Any, root: Json) -> Any:
 
 
 def _fit(value: Any, node: Any, root: Json) -> int:
-    """How well a value fits one member of a union: 0 at best, and less for each fault."""
+    """How well a value fits one member of a union: 0 if it fits, and lower for each mismatch."""
     node = references.resolved(root, node)
     if members := references.alternatives(node):
         return max(_fit(value, member, root) for member in members)
     if (values := references.options(node)) is not None:
-        alike = isinstance(value, str) and any(str(option).casefold() == value.casefold() for option in values)
-        return 0 if value in values else -1 if alike else -100
+        return 0 if value in values else -100
     kinds = ["number" if kind == "integer" else kind for kind in references.types(node)]
     if kinds and _KINDS.get(type(value), "number") not in kinds:
         return -100

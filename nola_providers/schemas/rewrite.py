@@ -22,8 +22,6 @@ class Rewritten(NamedTuple):
     schema: Json
     wrapped: bool
     added_nulls: bool
-    spellings: frozenset[str]
-    """The enum values whose letter case the vendor may alter."""
 
 
 class _Unsupported(Exception):
@@ -56,7 +54,6 @@ class _Rewriter:
         self.defs: Json = {}
         self.heights: dict[str, int] = {}
         self.entered: list[str] = []
-        self.spellings: set[str] = set()
         self.added_nulls = False
         self.depth = self.deepest = self.properties = self.enum_values = self.optional = self.unions = 0
 
@@ -69,7 +66,7 @@ class _Rewriter:
         cost = Cost(self.deepest, self.properties, self.enum_values, self.optional, self.unions)
         if any(used > limit for used, limit in zip(cost, self.dialect.limits, strict=True)):
             raise _Unsupported
-        return Rewritten(self.root, schema, wrapped, self.added_nulls, frozenset(self.spellings))
+        return Rewritten(self.root, schema, wrapped, self.added_nulls)
 
     def node(self, node: Any) -> Json:
         node = node if isinstance(node, dict) else {}
@@ -172,8 +169,6 @@ class _Rewriter:
         if any(char in text for char in self.dialect.bad_in_enum for text in texts):
             raise _Unsupported
         self.enum_values += len(values)
-        if self.dialect.alters_case:
-            self.spellings.update(texts)
         return out | ({"const": values[0]} if len(values) == 1 and self.dialect.const else {"enum": values})
 
     def union(self, members: list[Json]) -> Json:

@@ -44,7 +44,8 @@ class Connection:
         if self._price or not self.profile.prices:
             return self._price
         asked_as = self.model.removeprefix("models/")
-        return ListPrice(self.profile.prices, answered_as or asked_as, int(time.time()))
+        model = answered_as or asked_as
+        return ListPrice(self.profile.prices, model, int(time.time()), None if model == asked_as else asked_as)
 
     def path(self, path: str) -> str:
         """The format's path, less its version if the base URL already ends in one."""

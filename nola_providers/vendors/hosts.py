@@ -132,7 +132,7 @@ def _vertex(model: str, options: Options) -> Location:
     url = f"{re.sub(r'/v1(beta1)?$', '', origin)}/{version}/projects/{project}/locations/{location}/{service}"
     path = f"/models/{quote(model.removeprefix('models/'), safe='@')}"
     return Location(
-        Host("Vertex AI", url, (), "", *_BEARER, {"anthropic-version": _MESSAGES_VERSION} if api == "messages" else {}),
+        Host("Vertex AI", url, (), "", *_BEARER),
         api,
         "aiplatform.googleapis.com",
         methods and (f"{path}:{methods[0]}", f"{path}:{methods[1]}"),

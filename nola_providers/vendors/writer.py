@@ -59,7 +59,7 @@ class Writer(Connection):
         if part.media_type in self.profile.refused_media:
             problem, hint = part.media_type, "convert it to text, PNG or JPEG, or pick another model"
         elif kind in self.profile.refused_media:
-            problem, hint = f"any {kind}", "pick a model that reads them"
+            problem, hint = f"{kind}s", "pick a model that reads them"
         elif part.url and kind not in self.profile.fetches:
             problem, hint = (
                 f"this {kind} by its URL",

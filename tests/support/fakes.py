@@ -96,8 +96,11 @@ class Fake:
         events = self.events(reply)
         if self.sdk:
             fakes_sdk.check_events(self.api, events)
-        stream = _Chunks(self.alter_stream(sse_bytes(events) + self.end_marker))
+        stream = _Chunks(self.alter_stream(self.framed(events)))
         return httpx.Response(200, headers={"content-type": "text/event-stream"}, stream=stream)
+
+    def framed(self, events):
+        return sse_bytes(events) + self.end_marker
 
     def written(self, item, body):
         schema = self.schema(body)
@@ -233,7 +236,7 @@ class FakeChat(Fake):
 
 
 class FakeLocal(FakeChat):
-    """llama.cpp, vLLM or Ollama. They answer 200 to a schema beside tools but call none, so here that is refused."""
+    """llama.cpp or vLLM. They answer 200 to a schema beside tools but call none, so here that is refused."""
 
     name, options = "small", {"base_url": "http://localhost:8080/v1"}
 
@@ -362,8 +365,8 @@ class FakeMessages(Fake):
         require(not body.keys() & {"temperature", "top_p", "top_k", "tool_choice"}, "not supported with this model")
         self.check_names([tool["name"] for tool in body.get("tools", ())])
         strict = [tool["input_schema"] for tool in body.get("tools", ()) if tool.get("strict")]
-        require(len(strict) <= 20, "too many strict tools")
-        rules.anthropic_strict(*strict, *filter(None, [self.schema(body)]))
+        require(not strict, "with many strict tools, the compiled grammar is too large")
+        rules.anthropic_strict(*filter(None, [self.schema(body)]))
         waiting = []
         for position, message in enumerate(body["messages"]):
             content = message["content"]
@@ -371,6 +374,7 @@ class FakeMessages(Fake):
             require(blocks and all(block.get("text", "x").strip() for block in blocks), "text must not be blank")
             answered = [block.get("tool_use_id") for block in blocks[: len(waiting)]]
             require(answered == waiting, "all results must open the next message, in order")
+            require(all(block["content"] for block in blocks if block.get("is_error")), "an error needs content")
             waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
             require(all(re.fullmatch(r"[\w-]+", call_id, re.ASCII) for call_id in waiting), "invalid call id")
             require(len(set(waiting)) == len(waiting), "call ids must differ")
@@ -442,6 +446,7 @@ class FakeGemini(Fake):
             require(parts, "contents.parts must not be empty")
             results = [part.get("functionResponse", {}) for part in parts[: len(waiting)]]
             require([(each.get("id"), each.get("name")) for each in results] == waiting, "results must match calls")
+            require(not waiting or len(parts) == len(waiting), "function responses must have their turn to themselves")
             calls = [part for part in parts if "functionCall" in part]
             waiting = [(part["functionCall"].get("id"), part["functionCall"]["name"]) for part in calls]
             if calls:
@@ -458,6 +463,7 @@ class FakeGemini(Fake):
         reason = {"end": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}.get(say.stop, say.stop)
         usage = {"promptTokenCount": INPUT, "cachedContentTokenCount": CACHED}
         return {
+            "responseId": "g",
             "modelVersion": f"{self.name}-dated",
             "candidates": [{"finishReason": reason, "content": {"role": "model", "parts": parts}}],
             "usageMetadata": usage | {"candidatesTokenCount": OUTPUT - 10, "thoughtsTokenCount": 10},
@@ -470,6 +476,65 @@ class FakeGemini(Fake):
             parts += [{"text": piece} for piece in pieces(part["text"])] if part.keys() == {"text"} else [part]
         events = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
         return [*events, {**reply, "candidates": [{"finishReason": candidate["finishReason"]}]}]
+
+
+class FakeOllama(Fake):
+    """Ollama's own API. A word is a token here, and `window` is what the model has unless a request sets another."""
+
+    api, vendor, name, path = "ollama", "ollama", "qwen3:8b", "/api/chat"
+    options = {"base_url": "http://localhost:8080"}  # noqa: RUF012
+    window, largest_window, parameters = 10**6, 10**6, f"num_predict {OUTPUT}"
+    capabilities = ("completion", "tools", "vision", "thinking")
+
+    def _answer(self, request):
+        if request.url.path == "/api/show":
+            about = {"general.architecture": "qwen3", "qwen3.context_length": self.largest_window}
+            shown = {"capabilities": self.capabilities, "model_info": about, "parameters": self.parameters}
+            return httpx.Response(200, json=shown)
+        return super()._answer(request)
+
+    def framed(self, events):
+        return b"".join(jsontext.dumps(event).encode() + b"\n" for event in events)
+
+    def schema(self, body):
+        return body["format"] if isinstance(body.get("format"), dict) else None
+
+    def system(self, body):
+        return body["messages"][0]["content"]
+
+    def tools(self, body):
+        return {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", ())}
+
+    def standard(self, body):
+        return {key: value for key, value in body.items() if key not in ("truncate", "shift")}
+
+    def check(self, body):
+        require(body.get("truncate") is False and body.get("shift") is False, "a long prompt would be cut in silence")
+        require("stream" in body, "it would stream, asked or not")
+        require(not ("tools" in body and "format" in body), "the schema would suppress every tool call")
+        require(not body.get("think") or "thinking" in self.capabilities, "does not support thinking")
+        words = sum(len(message["content"].split()) for message in body["messages"])
+        window = min(body.get("options", {}).get("num_ctx", self.window), self.largest_window)
+        require(words <= window, "the input length exceeds the context length")
+        for schema in self.tools(body).values():
+            rules.ollama_tool(schema)
+        rules.grammar(self.schema(body))
+
+    def reply(self, say, body):
+        calls = [{"id": id, "function": {"name": name, "arguments": _as_object(args)}} for name, args, id in say.calls]
+        return {
+            "model": f"{body['model']}-dated",
+            "message": {"role": "assistant", "content": say.text, "thinking": "Let me see.", "tool_calls": calls},
+            **{"done": True, "done_reason": {"end": "stop"}.get(say.stop, say.stop)},
+            **{"prompt_eval_count": INPUT, "eval_count": OUTPUT},
+        }
+
+    def events(self, reply):
+        message = reply["message"]
+        deltas = [{key: piece} for key in ("thinking", "content") for piece in pieces(message[key])]
+        deltas += [{"tool_calls": [call]} for call in message["tool_calls"]]
+        events = [{"message": {"role": "assistant", **delta}, "done": False} for delta in deltas]
+        return [*events, {**reply, "message": {"role": "assistant", "content": ""}}]
 
 
 class FakeTypesafe(Fake):
@@ -506,5 +571,5 @@ class FakeTypesafe(Fake):
         return {"model": "jev-1.13.0", "usage": {"input_tokens": INPUT, "output_tokens": OUTPUT}, "answers": answers}
 
 
-WRITERS = [FakeChat, FakeResponses, FakeMessages, FakeGemini, FakeLocal, FakeDeepSeek]
+WRITERS = [FakeChat, FakeResponses, FakeMessages, FakeGemini, FakeLocal, FakeDeepSeek, FakeOllama]
 """Every fake whose model writes text."""

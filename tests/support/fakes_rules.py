@@ -71,6 +71,10 @@ def openai_strict(schema):
         if "object" in node.get("type", ""):
             require(sorted(node.get("required", ["?"])) == sorted(node["properties"]), "every field must be required")
     require(sum(len(node.get("enum", ())) for node in walk(schema)) <= 1000, "too many enum values")
+    for node in walk(schema):
+        texts = [value for value in [*node.get("enum", ()), node.get("const")] if isinstance(value, str)]
+        require(len(texts) <= 250 or len("".join(texts)) <= 15_000, "too many characters across enum values")
+        require(not re.search('["\n]', "".join(texts)), "not allowed in string literals for structured outputs")
     require(_depth(schema) <= 10, "nested too deeply")
 
 
@@ -105,6 +109,14 @@ def grammar(schema):
     for node in walk(schema):
         require(re.fullmatch(r"\^[^\\(]*\$", node.get("pattern", "^$")), "cannot convert the pattern")
         require(node.get("maxLength", 0) < 2000, "too many repetitions")
+
+
+def ollama_tool(schema):
+    """Ollama refuses nothing here. It drops these keywords, so that the model never sees them."""
+    kept = {"type", "description", "properties", "required", "items", "anyOf", "enum"}
+    require("description" not in schema, "the description of the parameters would be dropped")
+    for node in walk(schema):
+        require(not (dropped := node.keys() - kept), f"would be dropped: {sorted(dropped)}")
 
 
 def conform(value, schema):

@@ -16,6 +16,7 @@ _REPLIES = {
     "responses": "openai.types.responses:Response",
     "messages": "anthropic.types:Message",
     "gemini": "google.genai.types:GenerateContentResponse",
+    "ollama": "ollama:ChatResponse",
     "systemone": "typesafe_sdk._schemas.models:SystemOneResponse",
 }
 _EVENTS = {
@@ -23,6 +24,7 @@ _EVENTS = {
     "responses": "openai.types.responses:ResponseStreamEvent",
     "messages": "anthropic.types:RawMessageStreamEvent",
     "gemini": _REPLIES["gemini"],
+    "ollama": _REPLIES["ollama"],
 }
 
 
@@ -56,6 +58,11 @@ def check_request(api, body):
         for tool in body.get("tools", ()):
             types.Tool.model_validate(tool)
         types.GenerationConfig.model_validate(body.get("generationConfig", {}))
+    elif api == "ollama":
+        request = _load("ollama._types:ChatRequest")
+        assert body.keys() <= request.model_fields.keys()
+        assert body.get("options", {}).keys() <= _load("ollama:Options").model_fields.keys()
+        request.model_validate(body)
     else:
         _load("typesafe_sdk._schemas.models:SystemOneRequest").model_validate(body, extra="forbid")
 

@@ -10,7 +10,7 @@ import pytest
 
 from nola_core import NolaError, ProviderError, ask, using
 from nola_providers import constant, fallback, mock_provider, with_retry
-from tests.support.fakes import KEY, FakeChat, FakeGemini, FakeMessages, FakeResponses, Say
+from tests.support.fakes import KEY, FakeChat, FakeGemini, FakeMessages, FakeOllama, FakeResponses, Say
 from tests.support.server import serve
 
 
@@ -20,6 +20,8 @@ def hasty(fake):
 
 @pytest.mark.parametrize(("stop", "code"), [("length", "NOLA3029"), ("refusal", "NOLA3028")])
 def test_a_cut_off_or_refused_reply_is_never_corrected(vendor, run, stop, code):
+    if vendor.func is FakeOllama and stop == "refusal":
+        pytest.skip("Ollama's format has no refusal")
     fake = vendor([Say('{"value": 1}', stop=stop)])
     with pytest.raises(NolaError, match=code):
         run(fake.model(), ask("n", returns=int))
@@ -30,7 +32,9 @@ def test_a_cut_off_call_does_not_run(vendor, run_once):
     def delete(path: str):
         pytest.fail("the tool ran")
 
-    arguments = {"path": "a.txt"} if vendor.func in (FakeMessages, FakeGemini) else '{"path": "a.txt", "keep'
+    arguments = (
+        {"path": "a.txt"} if vendor.func in (FakeMessages, FakeGemini, FakeOllama) else '{"path": "a.txt", "keep'
+    )
     with pytest.raises(NolaError, match="NOLA3029"):
         run_once(vendor([Say(calls=[("delete", arguments)], stop="length")]).model(), ask("go", [delete]))
 

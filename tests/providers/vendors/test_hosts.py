@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import nola_providers
-from nola_core import NolaError, ask
+from nola_core import NolaError, ask, using
 from nola_providers import anthropic, cached, google, openai, typesafe
 from tests.support.fakes import KEY, Calls, FakeChat, FakeDeepSeek, FakeGemini, FakeLocal, FakeMessages, FakeResponses
 from tests.support.server import serve
@@ -44,6 +44,12 @@ def test_where_a_request_goes(run_once, fake, url, header, value):
     fake = fake(["done"])
     run_once(fake.model(), ask("go"))
     assert (fake.requests[0].url, fake.requests[0].headers[header]) == (url, value)
+
+
+def test_azure_is_known_by_its_host_name(run_once):
+    fake = FakeResponses(["done"])
+    run_once(fake.model(base_url="https://shop.openai.azure.com/openai/v1", api="responses"), ask("go"))
+    assert (fake.requests[0].headers["api-key"], fake.requests[0].headers.get("authorization")) == (KEY, None)
 
 
 def test_versions_in_paths(run_once):
@@ -89,7 +95,10 @@ def test_a_model_without_tools(run_once):
         lambda: google("m", params={"max_tokens": 5}),
         lambda: google("m", params={"reasoning": 5}),
         lambda: google("m", params="hot"),
+        lambda: google("m", headers=["X-Name"]),
         lambda: typesafe(tool_use=True),
+        lambda: nola_providers.bedrock("m", api="gemini"),
+        lambda: nola_providers.ollama("m", region="eu"),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(make):
@@ -114,10 +123,30 @@ def test_a_used_model_pickles_without_its_key(run_once, monkeypatch):
 
 
 def test_a_cache_tells_models_apart_by_params_and_host_but_not_by_key(run_once, tmp_path):
-    fake, path = FakeLocal(["plain", "warm", "elsewhere"]), tmp_path / "cache.jsonl"
+    fake, path = FakeLocal(["plain", "warm", "elsewhere", "Ann's", "Bob's"]), tmp_path / "cache.jsonl"
     options = [{}, {"params": {"temperature": 1}}, {"base_url": "http://localhost:8081/v1"}, {"api_key": "another"}]
+    options += [
+        {"headers": headers} for headers in ({}, {"X-User": "ann-s3cret"}, {"X-User": "bob"}, {"x-user": "bob"})
+    ]
     answers = [run_once(cached(fake.model(**each), path), ask("go")) for each in options]
-    assert answers == ["plain", "warm", "elsewhere", "plain"]
+    assert answers == ["plain", "warm", "elsewhere", "plain", "plain", "Ann's", "Bob's", "Bob's"]
+    assert "s3cret" not in path.read_text(encoding="utf-8")
+
+
+def test_the_identities_in_stored_caches_stay_as_they_are(monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    assert openai("m").identity == "openai:m"
+    assert (
+        openai("m", base_url="http://localhost:8080/v1", params={"temperature": 1}).identity == "openai:m#72fc3f1cdca9"
+    )
+
+
+def test_a_request_can_be_shown_with_no_key_and_no_network(vendor, run_once):
+    fake, requests = vendor([{"total": 3}]), []
+    with using(observers=[lambda event: event.kind == "request" and requests.append(event.value)]):
+        run_once(fake.model(), ask("go", [now], returns=Report))
+    keyless = getattr(nola_providers, fake.vendor)(fake.name, **fake.options)
+    assert keyless.request_body(requests[0]) == fake.bodies[0]
 
 
 def test_making_a_model_loads_no_codec_and_no_http():
@@ -131,8 +160,7 @@ def test_making_a_model_loads_no_codec_and_no_http():
 @pytest.mark.parametrize(
     ("name", "fake", "header"),
     [
-        ("azure", FakeResponses, "api-key"),
-        ("ollama", FakeLocal, None),
+        ("mistral", FakeLocal, "authorization"),
         ("vllm", FakeLocal, None),
         ("llama_cpp", FakeLocal, None),
         ("openrouter", FakeLocal, "authorization"),

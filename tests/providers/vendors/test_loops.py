@@ -13,7 +13,7 @@ import pytest
 from nola_core import Conversation, NolaError, Retry, Tool, Usage, ask, call, slot
 from nola_providers import constant, fallback, record, replay, with_retry
 from tests.support import fakes
-from tests.support.fakes import WRITERS, Calls, FakeGemini, FakeLocal, FakeMessages, FakeResponses, Say
+from tests.support.fakes import WRITERS, Calls, FakeGemini, FakeLocal, FakeMessages, FakeOllama, FakeResponses, Say
 
 
 @dataclass
@@ -46,7 +46,10 @@ def test_parallel_calls_then_a_typed_answer(vendor, run, shop):
     assert shop._log == [("chain", 20), ("tyre", 2), "now"]
     receipt = run.receipts[0]
     assert receipt.usage == Usage(
-        3 * fakes.INPUT, 3 * fakes.OUTPUT, 3 * fakes.CACHED, 30 if fake.api == "messages" else 0
+        3 * fakes.INPUT,
+        3 * fakes.OUTPUT,
+        0 if fake.api == "ollama" else 3 * fakes.CACHED,
+        30 if fake.api == "messages" else 0,
     )
     assert receipt.model == f"{fake.name}-dated"
     assert "2027-01-02" in json.dumps(fake.bodies[1])
@@ -56,7 +59,7 @@ def test_each_request_goes_on_from_the_last_so_that_caches_hit(vendor, run_once,
     fake = vendor([Calls(("now", {}))] * 3 + [{"total": 3}])
     run_once(fake.model(), ask("sum up", [shop.now], returns=Report))
     key = next(key for key in ("messages", "input", "contents") if key in fake.bodies[0])
-    bodies = fake.bodies[1:] if vendor.func is FakeLocal else fake.bodies  # There the type joins after the first turn.
+    bodies = fake.bodies[1:] if vendor.func in (FakeLocal, FakeOllama) else fake.bodies  # The type joins later.
     for earlier, later in itertools.pairwise(bodies):
         assert later | {key: later[key][: len(earlier[key])]} == earlier
     assert fake.api != "messages" or fake.bodies[0]["cache_control"] == {"type": "ephemeral"}
@@ -128,7 +131,7 @@ def test_bad_calls_go_back_to_the_model(vendor, run, shop):
     def picky():
         raise Retry("not today")
 
-    bad = '{"query": 5}' if vendor.func in (FakeMessages, FakeGemini) else '{"query": oops}'
+    bad = '{"query": 5}' if vendor.func in (FakeMessages, FakeGemini, FakeOllama) else '{"query": oops}'
     fake = vendor([Calls(("find", bad), ("made_up", "{}"), ("picky", {})), "done"])
     assert run(fake.model(), ask("go", [shop.find, picky])) == "done"
     assert shop._log == []
@@ -178,7 +181,7 @@ def test_params_reach_the_vendor_only_when_set(vendor, run_once):
     plain, tuned = (json.dumps(body).lower() for body in fake.bodies)
     assert not any(word in plain for word in ("777", '"low"', "temperature"))
     assert "777" in tuned and '"low"' in tuned
-    assert ("0.25" in tuned) == (fake.name in ("small", "deepseek-flash"))
+    assert ("0.25" in tuned) == (fake.name in ("small", "deepseek-flash", "qwen3:8b"))
 
 
 def test_provider_options_merge_into_the_body(run_once):

@@ -76,11 +76,12 @@ def test_commentary_is_not_the_answer():
 
 
 def cut_short(data):
-    return [data[: data.index(b"\n\n", data.index(b"@")) + 2]]
+    return [data[: data.index(b"\n", data.index(b"@"))] + b"\n\n"]
 
 
 def with_error(data):
-    return [*cut_short(data), b'data: {"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}\n\n']
+    error = b'{"type": "error", "error": {"type": "overloaded_error", "message": "busy"}}\n\n'
+    return [*cut_short(data), b"data: " + error if data.startswith(b"data:") else error]
 
 
 @pytest.mark.parametrize(("alter", "words"), [(cut_short, "before the reply was complete"), (with_error, "busy")])

@@ -137,7 +137,7 @@ CASES = {
     "int literal": (Literal[10, 20], 20, SAME),
     "mixed literal": (Literal["a", 1, True, None], None, SAME),
     "many literals": (Literal[tuple(f"v{number}" for number in range(1200))], "v1100", SAME),
-    "int enum": (Size, 20, Size.LARGE),
+    "int enum": (Size, "LARGE", Size.LARGE),
     "enum": (Colour, "Red", Colour.RED),
     "date": (date, "2027-01-02", date(2027, 1, 2)),
     "datetime": (datetime, "2027-01-02T09:00:00Z", datetime(2027, 1, 2, 9, tzinfo=UTC)),
