@@ -63,7 +63,7 @@ class _Cell(NamedTuple):
 
 
 class _Cells:
-    """Stands in for the four methods of IPython's that read a cell."""
+    """Replaces the four IPython methods that read a cell."""
 
     def __init__(self, shell: Any) -> None:
         self._shell, self._manager = shell, shell.input_transformer_manager
@@ -147,7 +147,7 @@ def _tidied(cell: str) -> str:
 
 
 class _Contexts:
-    """Takes back what a cell added to the context when that cell is edited and run again.
+    """Removes what a cell added to the context when that cell is edited and run again.
 
     Otherwise the model would get every wording that was ever tried. A terminal's cells have no id, and only add.
     """

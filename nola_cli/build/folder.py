@@ -42,7 +42,7 @@ def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
             message = f"{short_path(out / name)} is a link, or stands behind one, and a build follows none"
             raise NolaError("NOLA3036", message, hint="remove the link, or name another folder with --out")
         old, new, written = _hash_of(out / name), hashlib.sha256(item.read()).hexdigest(), known.get(name, [])
-        if old == "" and _goes_with(out / name, [out / each for each in stale]):
+        if old == "" and _is_emptied_by(out / name, [out / each for each in stale]):
             old = None
         if old == new and not written:
             continue
@@ -71,7 +71,7 @@ def _write(out: Path, items: dict[str, Item], drop_stale: bool) -> None:
 
 def _put(path: Path, item: Item) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    mask = os.umask(0o077)  # the copy of a private file is private from its first byte
+    mask = os.umask(0o077)  # so that others cannot read the copy of a private file while it is written
     try:
         write_atomically(path, item.read(), sync=False)
     finally:
@@ -97,8 +97,8 @@ def _hash_of(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _goes_with(folder: Path, files: list[Path]) -> bool:
-    """Whether deleting these files takes the folder away too."""
+def _is_emptied_by(folder: Path, files: list[Path]) -> bool:
+    """Whether deleting these files would leave the folder empty."""
     return {folder, *folder.rglob("*")} <= {path for file in files for path in (file, *file.parents)}
 
 

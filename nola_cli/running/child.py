@@ -1,4 +1,4 @@
-"""The main module of a process that `multiprocessing` spawned from a `.pyn` entry. It turns into that entry."""
+"""The main module of a process that `multiprocessing` spawned from a `.pyn` entry. It runs that entry."""
 
 import nola_cli.running.program
 

@@ -22,7 +22,12 @@ _ENCODED_FILE = re.compile(r"(data:[\w/.+-]+;base64,)?[A-Za-z0-9+/]{1000,}={0,2}
 
 
 def intercept_every_ask() -> None:
-    settings.interceptors[:] = [lambda model, name: DryRun(model)]
+    if _intercept not in settings.interceptors:
+        settings.interceptors[:] = [_intercept]
+
+
+def _intercept(model: Model, name: str) -> Model:
+    return DryRun(model)
 
 
 class NoModel(Provider):

@@ -42,7 +42,7 @@ def report(error: BaseException) -> None:
 
 
 def _advice(error: BaseException) -> str:
-    """For the errors of Python's whose remedy is Nola's."""
+    """A hint for those of Python's own errors that come from a misuse of Nola."""
     if isinstance(error, ImportError) and "no known parent package" in str(error):
         return "run a module of a package by its name, as in `nola run -m app.cli`"
     if isinstance(error, AttributeError) and error.name == "run":
@@ -86,7 +86,7 @@ def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _hide_our_frames(error: BaseException) -> None:
-    """The program has ended, so this goes further than the runtime does: into the command, contexts and groups."""
+    """Remove Nola's frames from this error's traceback, and from those of its causes and members."""
     pending, seen = [error], set()
     while pending:
         error = pending.pop()
@@ -100,7 +100,7 @@ def _hide_our_frames(error: BaseException) -> None:
 
 
 def _output_is_closed() -> bool:
-    """Tell `nola run | head` from a socket of the program's own, whose fault must be shown."""
+    """Whether the broken pipe is standard output, as in `nola run | head`, and not one of the program's sockets."""
     if sys.platform == "win32":
         return False
     poll = select.poll()

@@ -1,4 +1,4 @@
-"""The model of `--model`, in the place of each of the config's."""
+"""The model that `--model` names, which replaces every model of the config."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,9 @@ class StandIn(Wrapper):
                 self._by_name[name] = cached(model, ledger.path)
             elif os.environ.get("NOLA_RECORD") == "1":
                 ledger = ledger or _ledger_of(replaced.get("default"))
-                self._by_name[name] = record(model, ledger.path if ledger else usual_ledger)
+                self._by_name[name] = (
+                    record(model, ledger.path, ledger.redact) if ledger else record(model, usual_ledger)
+                )
             else:
                 self._by_name[name] = model
 

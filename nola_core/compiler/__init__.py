@@ -1,12 +1,13 @@
 """The `.pyn` compiler. It uses the standard library only, and each name here loads on first use.
 
-    source ─ scanner ─ nodes ─┬─ lowering ─ Python + map ─ ast ─ remap ─ bytecode
-                              └─ line twin ─ Python on the same lines, for coverage.py and `inspect`
+    source ─ scanner ─ nodes ─┬─ lowering ─ Python + map ─ ast ─ context rules ─ remap ─ bytecode
+                              └─ line twin: Python on the same lines, for coverage.py and `inspect`
 
 lower(source, path, tolerant=False)
     Gives `.text` (plain Python with every comment), `.map`, `.alias` (the text's name for `nola_core`; "" if the source
-    is plain Python, and then unchanged) and `.diagnostics`. It raises NolaSyntaxError, with all `.diagnostics`; if
-    `tolerant`, it never raises and the text is its best effort. Top-level `await` passes, for notebooks.
+    is plain Python, and then unchanged), `.scan` and `.diagnostics`. `.problems` has the same mistakes by offset, each
+    with its `.fix` if there is only one. It raises NolaSyntaxError with all the diagnostics; if `tolerant`, it never
+    raises and the text is its best effort. Top-level `await` passes, for notebooks.
     The text keeps the source's lines, with two exceptions, since Python wants a line for each: `@_nola.infer` where
     the line above is not blank, and the import where a file opens with a compound statement. So go through the map,
     or use the line twin, whose lines and statements are always the source's (as coverage.py needs).

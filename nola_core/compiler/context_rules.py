@@ -7,7 +7,9 @@ that was passed, whatever is assigned to the name.
 
 import ast
 import builtins
+import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from nola_core.compiler.nodes import Binding, Infer, Parameter, Phrase, Problem, Scan, Span
@@ -50,6 +52,7 @@ class _Rules:
     def __init__(self, scan: Scan, positions: PositionMap, alias: str) -> None:
         self.positions, self.source, self.alias = positions, positions.source, alias
         self.contexts: dict[int, _Context] = {}  # by where each starts in the source
+        self.context_of, self._last_ask = cache(self._find_context), cache(self._find_last_ask)
         self.has_walrus = ":=" in self.source
         self.parameters: set[int] = set()
         self.infer_functions: set[str] = set()
@@ -66,39 +69,52 @@ class _Rules:
     def span(self, node: ast.expr | ast.stmt | ast.arg) -> Span:
         return self.positions.source_span(*self.positions.text_lines.span(node))
 
-    def context_of(self, statement: ast.stmt) -> _Context | None:
+    def _find_context(self, statement: ast.stmt) -> _Context | None:
         is_simple = isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign)
         return self.contexts.get(self.span(statement)[0]) if is_simple else None
 
     def may_ask(self, node: ast.AST, after: int) -> bool:
         """Whether the node holds an ask, or holds past the offset `after` a call of a function that could ask."""
+        return self._last_ask(node) >= after
+
+    def _find_last_ask(self, node: ast.AST) -> float:
+        last = -1
         for inner in ast.walk(node):
             match inner:
                 case ast.Call(ast.Attribute(_, "run" | "stream"), [], []):
-                    return True
+                    return math.inf
                 case ast.Await() if self.source.startswith("ask", self.span(inner)[0]):
-                    return True
+                    return math.inf
                 case ast.Call(ast.Name(name)) if name in _FUNCTIONS_THAT_NEVER_ASK or name in self.infer_functions:
                     pass
                 case ast.Call(ast.Attribute(ast.Name(self.alias))):
                     pass
                 case ast.Call(ast.Attribute(_, name)) if name in _METHODS_THAT_NEVER_ASK or name.startswith("with_"):
                     pass
-                case ast.Call() | ast.Await() | ast.Yield() if self.span(inner)[0] >= after:
-                    return True
-        return False
+                case ast.Call() | ast.Await() | ast.Yield():
+                    last = max(last, self.span(inner)[0])
+        return last
 
     def check_loop(self, loop: Loop) -> Iterator[Problem]:
-        for statement, block, is_in_inner_loop in _with_blocks(loop.body):
+        inside = list(_with_blocks(loop.body))
+        if not any(self.context_of(statement) for statement, _, _ in inside):
+            return
+        last_ask = max(map(self._last_ask, [*loop.body, *([loop.test] if isinstance(loop, ast.While) else [])]))
+        variables = {name.id for statement in _statements([loop]) for name in _assigned(statement)}
+        continues = [each.lineno for each, _, in_inner in inside if isinstance(each, ast.Continue) and not in_inner]
+        for statement, block, is_in_inner_loop in inside:
             context = self.context_of(statement)
             leaves = (ast.Return, ast.Raise) if is_in_inner_loop else (ast.Return, ast.Raise, ast.Break)
             if not context or isinstance(block[-1], leaves):
                 continue
-            repeated = [*loop.body, *([loop.test] if isinstance(loop, ast.While) else [])]
-            if not any(self.may_ask(node, context.span[1]) for node in repeated):
-                if not is_in_inner_loop and (changing := _changing_names(statement, loop, context.name)):
+            is_conditional = block is not loop.body or any(line < statement.lineno for line in continues)
+            if last_ask < context.span[1]:
+                read = _names_read(statement)
+                changing = [name for name in read if name in variables]
+                # A binding that reads its own name builds on its last value, as a running total does.
+                if changing and context.name not in read and not is_in_inner_loop:
                     yield _only_the_last_pass(context, changing[0])
-            elif _is_conditional(statement, loop) and _StaleAsk(self, context).is_in(loop):
+            elif is_conditional and _StaleAsk(self, context).is_in(loop):
                 yield _reaches_later_passes(context)
 
     def check_parameters(self, function: Function) -> Iterator[Problem]:
@@ -114,6 +130,7 @@ class _Rules:
                 rebound.update((context.name, each) for each in _statements(below))
             for target in _assigned(statement, self.has_walrus):
                 is_unseen = target.id in names and (target.id, statement) not in rebound
+                is_unseen = is_unseen and self.may_ask(function, self.span(target)[1])
                 if is_unseen and self._is_asked_before_bound(target, statements, index):
                     yield self._assigned_parameter(statement, target)
 
@@ -155,7 +172,7 @@ class _StaleAsk:
                 continue
             self.found |= any(self.rules.may_ask(part, self.context.span[1]) for part in _own_parts(statement))
             context = self.rules.context_of(statement)
-            if (context and context.key == self.context.key) or self._covers_every_branch(statement):
+            if self.found or (context and context.key == self.context.key) or self._covers_every_branch(statement):
                 return True
         return bool(block) and isinstance(block[-1], ast.Continue | ast.Break | ast.Return | ast.Raise)
 
@@ -193,12 +210,6 @@ def _reaches_later_passes(context: _Context) -> Problem:
     return Problem(*context.span, "NOLA2027", message, hint)
 
 
-def _is_conditional(statement: ast.stmt, loop: Loop) -> bool:
-    if statement not in loop.body:
-        return True
-    return any(isinstance(each, ast.Continue) for each in _statements(loop.body[: loop.body.index(statement)]))
-
-
 def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
     clauses = [*getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     body, *ends = [getattr(statement, name, None) for name in ("body", "orelse", "finalbody")]
@@ -221,13 +232,15 @@ def _statements(block: list[ast.stmt], into_functions: bool = False) -> Iterator
             pending += [inner for inner_block in _blocks(statement) for inner in inner_block][::-1]
 
 
-def _with_blocks(block: list[ast.stmt], in_loop: bool = False) -> Iterator[tuple[ast.stmt, list[ast.stmt], bool]]:
-    """Each statement under a loop's body, with the block that holds it, and whether an inner loop holds it."""
-    for statement in block:
-        yield statement, block, in_loop
-        if not isinstance(statement, Function | ast.ClassDef):
-            for inner in _blocks(statement):
-                yield from _with_blocks(inner, in_loop or (isinstance(statement, Loop) and inner is statement.body))
+def _with_blocks(body: list[ast.stmt]) -> Iterator[tuple[ast.stmt, list[ast.stmt], bool]]:
+    """Each statement under a body, with the block that holds it, and whether a loop inside that body holds it."""
+    pending = [(body, False)]
+    for block, in_loop in pending:
+        for statement in block:
+            yield statement, block, in_loop
+            if not isinstance(statement, Function | ast.ClassDef):
+                repeated = statement.body if isinstance(statement, Loop) else None
+                pending += [(inner, in_loop or inner is repeated) for inner in _blocks(statement)]
 
 
 def _assigned(statement: ast.stmt, has_walrus: bool = True) -> list[ast.Name]:
@@ -241,8 +254,6 @@ def _assigned(statement: ast.stmt, has_walrus: bool = True) -> list[ast.Name]:
     return [name for name in names if isinstance(name.ctx, ast.Store)]
 
 
-def _changing_names(statement: ast.stmt, loop: Loop, bound: str) -> list[str]:
-    """The loop's variables that a statement reads, unless it builds on its own last value, as a total does."""
-    read = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
-    assigned = {name.id for inner in _statements([loop]) for name in _assigned(inner)}
-    return [] if bound in read else [name for name in read if name in assigned]
+def _names_read(statement: ast.stmt) -> list[str]:
+    nodes = ast.walk(statement)
+    return [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]

@@ -57,11 +57,12 @@ class PynLoader(SourceFileLoader):
         return code
 
     def _header(self, source: bytes, body: bytes) -> bytes:
-        """A cache is good for one compiler, path and source, and only while its own bytes are whole."""
+        """A hash of the compiler, the path, the source and the bytecode. If any differs, the cache is not used."""
         return MAGIC_NUMBER + source_hash(b"\0".join([_stamp(), os.fsencode(self.path), source, body]))
 
 
 def _stamp() -> bytes:
+    """The names, sizes and times of the compiler's own files."""
     global _compiler_stamp
     if not _compiler_stamp:
         home = os.path.dirname(__file__)

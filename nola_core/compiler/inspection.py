@@ -1,4 +1,4 @@
-"""`inspect` reads a source as Python to find a class or a function's end. For Nola's source, hand it Python.
+"""Patches `inspect`, which parses a source as Python to find a class or a function's end, to work on `.pyn`.
 
 Pydantic, pdb and IPython all go through it, and would crash on a text that holds a bracket or an apostrophe.
 """
@@ -10,7 +10,7 @@ from functools import lru_cache, wraps
 from typing import Any
 
 CELLS: dict[str, str] = {}
-"""The source of each notebook cell that has Nola's syntax, by the name that its code has for a file."""
+"""The source of each notebook cell that has Nola's syntax, by the file name in its code objects."""
 
 
 def patch_inspect() -> None:
@@ -50,7 +50,7 @@ def patch_inspect() -> None:
 def _find_class(cls: type, path: str) -> tuple[list[str], int]:
     linecache.checkcache(path)
     lines, classes = _classes("".join(linecache.getlines(path)))
-    first_line = vars(cls).get("__firstlineno__")  # from 3.13 on, it tells namesakes apart
+    first_line = vars(cls).get("__firstlineno__")  # from 3.13 on, it tells classes of the same name apart
     for name, source_line, line in classes:
         if name == cls.__qualname__ and first_line in (None, source_line):
             return lines, line - 1

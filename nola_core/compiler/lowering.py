@@ -1,4 +1,4 @@
-"""Write each Nola form as the plain Python that a person would. Every other character is copied.
+"""Lowering: write each Nola form as the plain Python that a person would have written. Every other character is copied.
 
 Generated code is mapped to the form that it stands for. The name of a generated method is mapped to the form's
 keyword alone, since Python blames a method call on the line where the name ends.
@@ -57,7 +57,7 @@ class _Lowering(Writer):
         statement, body = f"import nola_core as {self.alias}", scan.body_start
         blanks = [*re.compile(r"^(?=\r?\n)", re.M).finditer(self.source, scan.preamble_end, body)]
         if self.source.startswith("infer", body) or self.source.startswith("async infer", body):
-            blanks = blanks[:-1] if scan.preamble_end else blanks  # its decorator wants the last one
+            blanks = blanks[:-1] if scan.preamble_end else blanks  # the last blank line is for its decorator
         if blanks:
             at = blanks[0].start()
         elif scan.preamble_end:
@@ -185,7 +185,7 @@ class _Lowering(Writer):
             self.add(")", start, end)
 
     def _parts(self, parts: Sequence[Part], position: int, call_start: int = -1, is_lazy: bool = False) -> None:
-        """Write parts as arguments. The space before a marker is the space before its call."""
+        """Write parts as arguments. A call's marker text takes the line breaks that stood before the call."""
         index = 0
         while index < len(parts):
             part = parts[index]

@@ -43,7 +43,7 @@ Part = Text | Value | Tools
 
 
 class CallIntent(Node):
-    """A call intent. `opening` is where its `(` stands."""
+    """`opening` is where its `(` stands. `marker` is the text that may touch its name, as in book`be brief`(...)."""
 
     def __init__(self, start: int, end: int, callee_end: int, marker: Text | None, opening: int) -> None:
         self.start, self.end, self.callee_end, self.marker, self.opening = start, end, callee_end, marker, opening
@@ -61,7 +61,7 @@ class Phrase(Node):
     type: Span | None = None
     awaited = False
     is_slot = False
-    over_lines = False  # goes on over a line break that no bracket holds
+    over_lines = False  # it continues past a line break outside any bracket
 
     def __init__(self, form: Literal["ask", "stored", "context", "texts"], start: int, keyword_end: int) -> None:
         self.form, self.start, self.keyword_end, self.end = form, start, keyword_end, keyword_end

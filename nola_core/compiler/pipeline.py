@@ -33,10 +33,8 @@ class Lowered(NamedTuple):
     map: PositionMap
     alias: str  # the name under which the text reaches `nola_core`, or "" if the source is plain Python
     diagnostics: tuple[Diagnostic, ...]
-    problems: tuple[Problem, ...] = ()  # the same mistakes by their offsets, with their fixes
-
-    def __iter__(self):  # type: ignore[no-untyped-def]
-        return iter(self[:4])
+    problems: tuple[Problem, ...]  # the same mistakes by their offsets, with their fixes
+    scan: Scan
 
 
 class LineTwin(NamedTuple):
@@ -64,7 +62,8 @@ def lower(source: str, path: Path = "<string>", *, tolerant: bool = False) -> Lo
     if not unit.problems and has_context(unit.scan):
         with warnings.catch_warnings(action="ignore"):
             unit.guard(lambda: unit.check_context(ast.parse(positions.text), positions, alias))
-    return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant), tuple(sorted(set(unit.problems))))
+    problems = tuple(sorted(set(unit.problems)))
+    return Lowered(positions.text, positions, alias, unit.diagnostics(tolerant), problems, unit.scan)
 
 
 def make_line_twin(source: str, path: Path = "<string>", *, tolerant: bool = False) -> LineTwin:

@@ -41,7 +41,7 @@ def remap(tree: ast.Module, positions: PositionMap) -> None:
                 last = max(first, last)
             elif is_copy:
                 last = first + end - start
-                # Code that is wholly the user's, and stands where it stood, has nothing in it to move.
+                # This node was copied whole and has not moved, so neither have its children.
                 is_in_place = line < len(source_starts) and source_starts[line - 1] + column == first
                 if is_in_place and offset <= text_starts[line - 1] and "decorator_list" not in fields:
                     continue

@@ -42,3 +42,12 @@ def test_with_no_key_the_ledger_is_left_as_it_was(tmp_path):
     assert result.code == 1
     assert result.err.endswith("Nothing was recorded, as no model answered.\n")
     assert (tmp_path / "nola.replay.jsonl").read_bytes() == before
+
+
+def test_another_model_records_with_the_redactions_of_the_configs_ledger(tmp_path):
+    settings = config("record(mock_provider([]), 'kept.jsonl', redact=[r'card \\d+'])")
+    write_files(tmp_path, {"main.pyn": "ask `refund card 4111111`", "nola.config.py": settings})
+    with serve(chat) as server:
+        assert nola_process("record", "--model=openai:m", cwd=tmp_path, env={"OPENAI_BASE_URL": server.url}).code == 0
+    recorded = (tmp_path / "kept.jsonl").read_text(encoding="utf-8")
+    assert "refund" in recorded and "4111111" not in recorded

@@ -59,7 +59,7 @@ class SlipReader(OperandReader):
         return word == "ask" and (kind in (NAME, STRING, TEMPLATE) or following in ("`", "..", "("))
 
     def refuse_inner_backticks(self, phrase: Phrase, since: int) -> None:
-        """Markdown's code spans end a text: in `Fill the `b` field`, b is a value. This explains any later problem."""
+        """Markdown's code spans end a text: in `Fill the `b` field`, b is a value. This replaces vaguer errors."""
         parts = phrase.parts
         spans = [
             (part.start, part.end)
@@ -69,8 +69,9 @@ class SlipReader(OperandReader):
         ]
         if isinstance(parts[-1], Text) and (found := _CODE_SPAN.match(self.source, phrase.end)):
             spans.append(found.span())  # an operator or a keyword, as in `split at `,` please`
+        if starts := {start for start, _ in spans}:
+            self.problems[since:] = [problem for problem in self.problems[since:] if problem.start not in starts]
         for start, end in spans:
-            self.problems[since:] = [problem for problem in self.problems[since:] if problem.start != start]
             code = self.quote(start, end)
             hint = f"write \\`{code}\\` for backticks in your words, or put spaces around {code} if it is code"
             self.report((start, end), 1027, f"the backtick before `{code}` ends the text, so it is read as code", hint)
