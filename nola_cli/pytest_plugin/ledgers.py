@@ -132,6 +132,7 @@ class _WatchedReplay(Provider):
         return self._replay.pricings()
 
     async def respond(self, request: Request, io: IO) -> Reply:
+        __tracebackhide__ = True
         # Equal asks take their recordings in turn over the whole test, whichever `using` blocks they are in.
         attempt = replace(request.attempt, session=self._stand_ins.turns_taken)
         try:

@@ -14,7 +14,14 @@ from nola_core.errors import ReplayMiss
 from nola_core.models.protocol import Attempt, Model, Outcome, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.indexing import CompactTable, Index, index_of
-from nola_providers.ledger.picking import Candidates, Position, Progress, cache_positions, in_turn
+from nola_providers.ledger.picking import (
+    Candidates,
+    Position,
+    Progress,
+    cache_positions,
+    in_turn,
+    may_take_more_attempts,
+)
 from nola_providers.ledger.reading import Entry, Recording, order_of, scan, unreadable
 from nola_providers.ledger.recording import PendingRecording, Recorder
 from nola_providers.ledger.samples import REPEAT, SampleNumbers, counted_within
@@ -58,6 +65,25 @@ class Cached(Recorder):
         sample: _Sample | None = attempt.state.get(self)
         if sample is not None:
             return sample
+        if unfinished := attempt.ask_state.pop(self, None):
+            # The attempt before this one may have written the recording as invalid, so this one writes it again.
+            sample, recording = unfinished
+            pending.progress.follow(recording, recording.entries())
+            pending.must_write = True
+        else:
+            sample = self._next_sample(request, pending)
+        attempt.state[self] = sample
+
+        def end(outcome: Outcome) -> None:
+            followed = pending.progress.recording
+            if outcome != "answered" and followed and may_take_more_attempts(followed, attempt):
+                attempt.ask_state[self] = sample, followed
+
+        attempt.on_end.append(end)
+        return sample
+
+    def _next_sample(self, request: Request, pending: PendingRecording) -> _Sample:
+        attempt = request.attempt
         repeat = (attempt.intent_state or {}).get(REPEAT)
         asked = f"{self.asked} (repeat {repeat})" if repeat else self.asked
         notes = counted_within(request, self.model)
@@ -71,8 +97,7 @@ class Cached(Recorder):
                 numbers.give_back(key, number)
 
         attempt.on_end.append(end)
-        sample = attempt.state[self] = _Sample(asked, number, number > 0 or notes is not attempt.ask_state)
-        return sample
+        return _Sample(asked, number, number > 0 or notes is not attempt.ask_state)
 
     def _find(self, progress: Progress, sample: _Sample, attempt: Attempt) -> Entry | None:
         index, position = index_of(_Offsets, self.path), progress.positions[-1]

@@ -164,6 +164,17 @@ def by_ask(recordings: Iterable[Recording]) -> list[list[Recording]]:
     return [list(attempts) for _, attempts in grouped]
 
 
+def may_take_more_attempts(recording: Recording, attempt: Attempt) -> bool:
+    """Whether an attempt that fails on this recording should go on with it.
+
+    A retry's recording begins with the turns of the attempts before it. Together they may have more corrections or
+    turns than one attempt is allowed.
+    """
+    if recording.attempt <= attempt.number or recording.end != "answered":
+        return False
+    return any("results" in entry["request"] for entry in recording.entries())
+
+
 def in_turn(attempt: Attempt, key: Hashable, choices: int) -> int:
     """Equal asks take their recordings one after another, and start over."""
     if choices == 1:

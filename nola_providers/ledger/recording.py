@@ -91,7 +91,8 @@ class PendingRecording:
     def __init__(self, recorder: Recorder, request: Request, responses: dict[int, tuple[Data, str]]) -> None:
         attempt = request.attempt
         self.progress = Progress(request, Mask(redact=recorder.redact))
-        self.went_live = False
+        self.must_write = False
+        """Whether it has anything that the ledger lacks."""
         self._path, self._caching = recorder.path, recorder.maker == "cached"
         self._responses = responses
         """Each turn's response and model. The attempts of an ask share it, as a retry goes on from earlier turns."""
@@ -117,12 +118,12 @@ class PendingRecording:
         self._last_turn = len(self.progress.positions)
         self._responses[self._last_turn] = self._response(reply, request), reply.model
         self._source = source
-        self.went_live = self.went_live or live
+        self.must_write = self.must_write or live
         return reply
 
     def write(self, outcome: Outcome) -> None:
         # A cached answer that no longer validates is written again, as invalid, so that it is not served for ever.
-        if not self._last_turn or not (self.went_live or outcome == "invalid"):
+        if not self._last_turn or not (self.must_write or outcome == "invalid"):
             return
         progress, ask = self.progress, self.progress.ask
         if "params" in ask:

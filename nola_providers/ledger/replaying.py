@@ -16,7 +16,15 @@ from nola_core.schema.tool_lists import offer
 from nola_providers.ledger.entries import recorded_result, reply_of
 from nola_providers.ledger.indexing import Index, index_of
 from nola_providers.ledger.masks import Mask, restore_response
-from nola_providers.ledger.picking import Position, Progress, by_ask, in_turn, positions_of, replayable
+from nola_providers.ledger.picking import (
+    Position,
+    Progress,
+    by_ask,
+    in_turn,
+    may_take_more_attempts,
+    positions_of,
+    replayable,
+)
 from nola_providers.ledger.reading import Entry, Recording, SharedLine, order_of, unreadable
 from nola_providers.ledger.recording import ledger_path
 from nola_providers.ledger.sharing import SharedData
@@ -123,16 +131,18 @@ class Replay(Provider):
     def _pick(self, ledger: _LoadedLedger, progress: Progress, attempt: Attempt) -> Recording | None:
         """A new ask takes the next recorded ask's first attempt, and its retries take that ask's later ones."""
         first, now = progress.positions[0], progress.positions[-1]
-        later_attempts: list[Recording] = attempt.ask_state.setdefault((Replay, self.path), [])
-        for at, recording in enumerate(later_attempts):
-            if now.is_among(positions_of(recording.entries(), progress.mask, first.fingerprint)):
-                del later_attempts[: at + 1]
-                return recording
-        asks = ledger.asks(first, now, attempt.model_name)
-        if not asks:
-            return None
-        recording, *later_attempts[:] = asks[in_turn(attempt, (self.path, now, asks[0][0].offset), len(asks))]
-        return recording
+        remaining: list[Recording] = attempt.ask_state.setdefault((Replay, self.path), [])
+        if now.turn > 1 and remaining and remaining[-1].end == "answered":
+            # The answered attempt holds all the turns that led to it, so a retry in mid-loop needs no invalid one.
+            remaining[:] = [recording for recording in remaining if recording.end == "answered"]
+        while remaining and not now.is_among(positions_of(remaining[0].entries(), progress.mask, first.fingerprint)):
+            del remaining[0]
+        if not remaining:
+            asks = ledger.asks(first, now, attempt.model_name)
+            if not asks:
+                return None
+            remaining += asks[in_turn(attempt, (self.path, now, asks[0][0].offset), len(asks))]
+        return remaining[0] if may_take_more_attempts(remaining[0], attempt) else remaining.pop(0)
 
     def __repr__(self) -> str:
         return f"replay({str(self.path)!r})"

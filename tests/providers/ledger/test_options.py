@@ -1,6 +1,7 @@
 """Recorded tool results, redaction, cost, and asks that go on from earlier turns."""
 
 import os
+import random
 import subprocess
 import sys
 import time
@@ -172,3 +173,22 @@ def test_only_recording_puts_the_run_in_the_environment(path):
     """
     os.environ.pop("NOLA_RUN", None)
     assert subprocess.check_output([sys.executable, "-c", program, path], text=True) == lines(path)[0]["run"]
+
+
+@pytest.mark.parametrize("wrap", [record, cached])
+def test_whatever_was_answered_through_faults_and_retries_replays(tmp_path, wrap):
+    dice, answered = random.Random(5), 0
+    intent = ask("count", [Shop(3)], returns=int).with_retry(3).with_max_turns(4)
+    for number in range(80):
+        path = tmp_path / f"{number}.jsonl"
+
+        def script(request):
+            choices = [LOOK, LOOK, raw_text("?"), raw_text("!"), ProviderError("down"), dice.randrange(10**6)]
+            return dice.choice(choices)
+
+        (live,) = recorded(path, script, intent, wrap=wrap)
+        if isinstance(live, int):
+            answered += 1
+            assert replayed(path, intent) == replayed(path, intent, tools=["look"]) == [live], number
+            assert wrap is record or recorded(path, [], intent, wrap=cached) == [live], number
+    assert answered > 40
