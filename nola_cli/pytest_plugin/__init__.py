@@ -52,7 +52,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "nola_ledger(volatile, tools, redact): use the nola_ledger fixture, with these options")
+    config.addinivalue_line(
+        "markers", "nola_ledger(volatile, tools, redact): use the nola_ledger fixture, with these options"
+    )
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Module | None:

@@ -9,7 +9,6 @@ import pytest
 from pydantic import create_model
 
 from nola_core import ProviderError, ReplayMiss, ask, call, gather, infer, slot, using
-from nola_core.engine import run_context
 from nola_providers import cached, fallback, mock_provider, raw_text, replay
 from nola_providers.ledger import indexing, reading
 from nola_providers.ledger.caching import Cached
@@ -79,11 +78,8 @@ def test_an_attempt_that_failed_does_not_use_up_its_sample(path):
 
 def test_repeats_have_their_own_answers_in_any_order_and_can_be_read_offline(path):
     def repeat(number, model):
-        token = run_context.current.set(run_context.RunContext(intent_state={REPEAT: number}))
-        try:
-            return gather([VOTE.with_params(temperature=1)] * 2, limit=1).with_model(model).run()
-        finally:
-            run_context.current.reset(token)
+        votes = gather([VOTE.with_params(temperature=1)] * 2, limit=1)
+        return votes._with(intent_state={REPEAT: number}).with_model(model).run()
 
     live = cached(mock_provider([1, 2, 3, 4]), path)
     assert [repeat(0, live), repeat(1, live)] == [[1, 2], [3, 4]]
