@@ -20,7 +20,7 @@ from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
 from nola_core.engine.prompt import SYSTEM, Prompt
 from nola_core.engine.relay import Relay
-from nola_core.engine.run_context import RunContext, current
+from nola_core.engine.run_context import Listener, RunContext, current
 from nola_core.engine.state import AskState
 from nola_core.engine.tool_calls import Finish, run_calls
 from nola_core.errors import CutOff, InvalidAnswer, LimitExceeded, NolaError, OutOfTurns, Refused
@@ -202,7 +202,7 @@ class Loop:
             self._step.check_can_go_on()
         relay = None
         if context.listener is not None:
-            request.on_text = relay = Relay(self._answer, functools.partial(self._stream, request))
+            request.on_text = relay = Relay(self._answer, functools.partial(self._stream, request, context.listener))
         release = await admit(context, run.io, self._model, request) if context.budgets else None
         # An ask that a custom model makes meanwhile is a part of this request: it neither waits for it nor is a step.
         token = current.set(current.get()._replace(budgets=(), place=None)) if context.is_guarded else None
@@ -224,10 +224,10 @@ class Loop:
             run.event("reply", reply, reply.model)
         return reply
 
-    async def _stream(self, request: Request, kind: Kind, value: Any) -> None:
+    async def _stream(self, request: Request, listener: Listener, kind: Kind, value: Any) -> None:
         """The request's clock stops while the stream's reader holds an event."""
         handed_over = time.monotonic()
-        await self._run.stream(kind, value)
+        await listener(self._run.event(kind, value))
         request.deadline += time.monotonic() - handed_over
 
     async def _account_for(self, request: Request, reply: Reply, state: AskState) -> None:
