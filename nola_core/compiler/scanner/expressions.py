@@ -162,7 +162,10 @@ class ExpressionReader(PhraseReader):
                 if word == "..":
                     previous = word
                     continue
-                if word == "`":
+                if word == "ask":
+                    hint = "put `=`, a comma or an operator before it"
+                    self.report((start, position), 1024, "this ask follows a value with nothing between", hint)
+                elif word == "`":
                     hint = "a text takes no prefix. Put a comma or an operator before it, or ask before its first part"
                     self.report((start, position), 1024, "this text follows a value with nothing between", hint)
 
@@ -286,6 +289,9 @@ class ExpressionReader(PhraseReader):
             first, kind, _ = self.peek(colon.end())
             end = self.run(colon.end(), Enclosure.ANNOTATION).last
             annotation = (first.start(kind), end) if end > colon.end() else None
+        elif word in ("[", "(", "."):
+            hint = f"write .{name[NAME]}: TYPE"
+            self.report(colon.span(colon.lastindex or 0), 1001, "a parameter's type follows a colon", hint)
         self.nodes.append(Parameter(dot.end() - 1, name.span(NAME), annotation))
         return self.nodes[-1].end
 
