@@ -27,9 +27,10 @@ def with_direct_calls(lowered: PositionMap, calls: list[CallSpans]) -> PositionM
         if first is None or end is None or not text.startswith(lowered.source[slice(*callee)], first):
             continue
         after = end - len(text[first + callee[1] - callee[0] : end].lstrip())
-        if text[after] == "," or after == end - 1:  # else the callee is in parentheses, or has a comment after it
+        has_comma = text.startswith(",", after)
+        if has_comma or after == end - 1:  # else the callee is in parentheses, or has a comment after it
             edits.append((first, first, "(", *callee))
-            edits.append((after, after + (text[after] == ","), "(", *callee))
+            edits.append((after, after + has_comma, "(", *callee))
             edits.append((end, end, ",).__iter__().__next__)", callee[0], call_end))
     return _edited(lowered, sorted(edits, reverse=True)) if edits else lowered
 

@@ -44,7 +44,7 @@ class _Fixer:
         self._before: dict[str, bytes] = {}
         self._texts: dict[str, str] = {}
         self._counts: dict[str, int] = {}
-        self._refusals: list[NolaError] = []
+        self._refusals: dict[str, NolaError] = {}
 
     def fix(self, sources: list[str]) -> list[Fixed | NolaError]:
         due = sources
@@ -56,7 +56,7 @@ class _Fixer:
         else:
             for path in changed:
                 self._refuse(path, _fault(path, "its fixes do not settle"))
-        results: list[Fixed | NolaError] = [*self._refusals]
+        results: list[Fixed | NolaError] = [*self._refusals.values()]
         for path, text in self._texts.items():
             before = self._before[path]
             results.append(Fixed(Path(path), before, text.encode(source_encoding(before)), self._counts[path]))
@@ -64,14 +64,15 @@ class _Fixer:
 
     def _round(self, paths: list[str]) -> list[str]:
         """Apply the fixes that do not get in each other's way, and say which files changed."""
-        paths = [path for path in paths if path not in {refusal.diagnostic.path for refusal in self._refusals}]
+        paths = [path for path in paths if path not in self._refusals]
         buffers = {path: Module(path, text) for path, text in self._texts.items()}
         workspace = Workspace(self._settings, self._known, buffers)
         workspace.load(paths)
         links, linted, changed = Links(workspace), run_lint(workspace, paths), []
         for path in paths:
-            findings = merged(workspace, path, links.findings(path), linted.get(path))
-            if fixes := _safe_fixes(findings):
+            # Until a file compiles, only its compile errors are fixed.
+            faults = list(map(Finding.from_json, workspace.facts[path]["faults"]))
+            if fixes := _safe_fixes(faults or merged(workspace, path, links.findings(path), linted.get(path))):
                 try:
                     changed += [path] * self._apply(workspace, path, fixes)
                 except NolaError as refusal:
@@ -93,7 +94,7 @@ class _Fixer:
 
     def _refuse(self, path: str, refusal: NolaError) -> None:
         self._texts.pop(path, None)
-        self._refusals.append(refusal)
+        self._refusals[path] = refusal
 
 
 def _safe_fixes(findings: list[Finding]) -> list[Fix]:

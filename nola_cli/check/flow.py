@@ -1,6 +1,7 @@
 """The rules that depend on the order in which statements run: which context and settings an ask will have."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
+from functools import cache
 
 import libcst as cst
 
@@ -19,11 +20,17 @@ _MAY_BE_SKIPPED = (cst.MatchCase, cst.ExceptHandler, cst.ExceptStarHandler)
 _EXITS = (cst.Break, cst.Return, cst.Raise)
 
 Loop = cst.For | cst.While
+Block = cst.Module | cst.BaseSuite | cst.SimpleStatementLine
 
 
 class FlowRules:
     def __init__(self, reporter: Reporter, names: Names, prompts: list[Prompt]) -> None:
         self._names, self._report, self._prompts = names, reporter.report, prompts
+        self._before_last_ask, self._assigned_in = cache(self._find_before_last_ask), cache(_assigned_in)
+        # A module's context also reaches its functions and stored intents, wherever they stand.
+        self._has_deferred_asks = any(
+            prompt.scope.parent or type(prompt.node) is not nodes.Ask for prompt in prompts if prompt.kind != "context"
+        )
         for prompt in prompts:
             if prompt.kind == "context" and not (prompt.is_plain and self._is_misplaced_in_loop(prompt)):
                 self._must_be_followed(prompt)
@@ -47,29 +54,34 @@ class FlowRules:
             pending += children(node)
         return False
 
-    def _later(self, node: cst.CSTNode, scope: Scope) -> Iterator[cst.CSTNode]:
-        """The code of its function or module that may run after a node."""
+    def _is_followed_by_ask(self, node: cst.CSTNode, scope: Scope) -> bool:
+        """Might an ask run after this node, before its function or module ends?"""
         for parent, child in self._names.around(node, scope):
             is_test = isinstance(parent, cst.If) and child is parent.test
             if is_test or isinstance(parent, Loop | cst.Try | cst.TryStar | cst.With):
-                yield parent
-            elif isinstance(parent, cst.Module | cst.BaseSuite | cst.SimpleStatementLine):
-                body: list[cst.CSTNode] = list(parent.body)
-                yield from body[body.index(child) + 1 :]
+                if self._may_ask([parent], scope, besides=[node]):
+                    return True
+            elif isinstance(parent, Block) and child in self._before_last_ask(parent, scope):
+                return True
+        return False
+
+    def _find_before_last_ask(self, block: Block, scope: Scope) -> set[cst.CSTNode]:
+        body: list[cst.CSTNode] = list(block.body)
+        while body and not self._may_ask([body.pop()], scope, besides=()):
+            pass
+        return set(body)
 
     def _must_be_followed(self, statement: Prompt) -> None:
         node, scope = statement.node, statement.scope
         if scope.parent is None:
-            # A module's context also reaches its functions and stored intents, wherever they stand.
-            others = (prompt for prompt in self._prompts if prompt.kind != "context")
-            if any(prompt.scope is not scope or type(prompt.node) is not nodes.Ask for prompt in others):
+            if self._has_deferred_asks:
                 return
             hint = "move it above the asks that need it; a module's context reaches only the asks in that module"
         elif self._names.is_infer(scope.node, scope):
             hint = "move it above the asks that need it; to return these words, write `return` before them"
         else:
             return
-        if not self._may_ask(self._later(node, scope), scope, besides=[node]):
+        if not self._is_followed_by_ask(node, scope):
             self._report(node, "NOLA2032", "no ask can follow this context, so it is never sent", hint)
 
     def _is_misplaced_in_loop(self, statement: Prompt) -> bool:
@@ -85,7 +97,7 @@ class FlowRules:
             return False
         arguments = [argument.value for argument in call.args]
         # A statement that has the same words and names as an earlier one replaces it. Any other is added.
-        piles_up = _mentions([label for each in arguments for label in _words_and_names(each)], _assigned_in(loop))
+        piles_up = _mentions([label for each in arguments for label in _words_and_names(each)], self._assigned_in(loop))
         if self._may_ask([loop], scope, besides=[call]):
             if not piles_up and not self._may_ask([loop], scope, besides=self._blocks_that_renew(statement, loop)):
                 return False
@@ -94,7 +106,7 @@ class FlowRules:
             self._report(call, "NOLA2027", message, hint)
             return True
         replaced = [argument for argument in arguments if isinstance(argument, cst.Lambda) or not piles_up]
-        if not _mentions(replaced, _assigned_in(loop)):
+        if not _mentions(replaced, self._assigned_in(loop)):
             return False
         message = "each pass of this loop replaces the one before, so the model would see only the last"
         self._report(call, "NOLA2026", message, "collect the values in a list, and give that once, after the loop")
@@ -127,7 +139,7 @@ class FlowRules:
         shown_again = {key for statement in statements for key in _keys(statement)}
         for target in inside.assigned:
             name, is_stale = target.value, target.value in marked - shown_again and type(target) is cst.Name
-            if is_stale and self._may_ask(self._later(target, inside), inside, besides=()):
+            if is_stale and self._is_followed_by_ask(target, inside):
                 message = f"the model would still see the `{name}` that was passed, and not this new value"
                 hint = (
                     f'use another name; or to show the new value, add context(lambda: {{"{name}": {name}}}) after this'
@@ -154,9 +166,8 @@ def _ends_in_exit(suite: cst.BaseSuite) -> bool:
     return isinstance(last.body[-1] if isinstance(last, cst.SimpleStatementLine) else last, _EXITS)
 
 
-def _assigned_in(root: cst.CSTNode) -> set[str]:
-    """The names in a target, or all that a loop assigns."""
-    targets = [root, *(getattr(node, "target", None) for node in [root, *(node for node, _ in walk(root))])]
+def _assigned_in(loop: Loop) -> set[str]:
+    targets = [getattr(node, "target", None) for node in [loop, *(node for node, _ in walk(loop))]]
     return {name.value for target in targets for name in names_in_target(target)}
 
 

@@ -12,6 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -99,6 +100,16 @@ def lint_findings(linted: Linted, module: Module) -> list[Finding]:
     return [finding for entry in linted.entries if (finding := reader.finding(entry, linted.severity))]
 
 
+class _Spans:
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._spans = sorted(spans)
+        self._reach = list(accumulate((end for _, end in self._spans), max))
+
+    def overlapping(self, start: int, end: int) -> list[Span]:
+        near = self._spans[bisect_right(self._reach, start) : bisect_left(self._spans, (end,))]
+        return [span for span in near if start < span[1]]
+
+
 class _Reader:
     def __init__(self, module: Module) -> None:
         self._module, self._made = module, module.linted
@@ -113,7 +124,8 @@ class _Reader:
         is_context_parameter = code.startswith("ARG") and self._is_ours(start - 1, start)
         if (self._is_ours(start, start + 1) and not is_about_file) or is_context_parameter:
             return None
-        if (OPAQUE in message and OPAQUE not in made.source) or (_LAYOUT.fullmatch(code) and self._is_in_form(span[0])):
+        is_layout_of_phrase = _LAYOUT.fullmatch(code) and self._phrases.overlapping(span[0], span[0] + 1)
+        if is_layout_of_phrase or self._quotes_ours(message):
             return None
         fix = entry["fix"] and self._fix(code, entry["fix"])
         hint = (entry["fix"] or {}).get("message") or f"`ruff rule {code}` says more"
@@ -139,7 +151,7 @@ class _Reader:
         edits = []
         for edit in fix["edits"]:
             start, end = self._offsets(edit)
-            if self._is_ours(start, end) or (OPAQUE in edit["content"] and OPAQUE not in self._made.source):
+            if self._is_ours(start, end) or self._quotes_ours(edit["content"]):
                 return None
             first = self._made.source_offset(start)
             edits.append(Edit(first, first + end - start, edit["content"]))
@@ -153,27 +165,28 @@ class _Reader:
     def _keeps_words(self, edits: list[Edit]) -> bool:
         """A fix must keep comments. It must also keep docstrings and the spelling of values, which the model reads."""
         written = "".join(edit.text for edit in edits)
-        return all(
-            self._made.source[start:end] in written
-            for start, end in self._kept
-            if any(start < edit.end and edit.start < end for edit in edits)
-        )
+        touched = [span for edit in edits for span in self._kept.overlapping(edit.start, edit.end)]
+        return all(self._made.source[start:end] in written for start, end in touched)
 
     @cached_property
-    def _kept(self) -> list[Span]:
+    def _phrases(self) -> _Spans:
+        return _Spans((node.start, node.end) for node in self._module.scan.nodes if isinstance(node, Phrase))
+
+    @cached_property
+    def _kept(self) -> _Spans:
         parts = [part for node in self._module.scan.nodes if isinstance(node, Phrase) for part in node.parts]
-        return comments_and_docstrings(self._made) + [(p.start, p.end) for p in parts if isinstance(p, Value)]
+        return _Spans(comments_and_docstrings(self._made) + [(p.start, p.end) for p in parts if isinstance(p, Value)])
 
     def _offsets(self, item: Any) -> Span:
         start, end = item["location"], item["end_location"]
         lines = self._made.text_lines
         return lines.offset(start["row"], start["column"]), lines.offset(end["row"], end["column"])
 
+    def _quotes_ours(self, text: str) -> bool:
+        return OPAQUE in text and bool(self._module.scan.nodes)
+
     def _is_ours(self, start: int, end: int) -> bool:
         """Does this stretch of ruff's text hold anything that the user did not write?"""
         starts = self._made.starts
         first = bisect_right(starts, start) - 1
         return not all(segment[3] for segment in self._made.segments[first : max(bisect_left(starts, end), first + 1)])
-
-    def _is_in_form(self, offset: int) -> bool:
-        return any(node.start <= offset < node.end for node in self._module.scan.nodes if isinstance(node, Phrase))

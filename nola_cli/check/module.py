@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from nola_cli.check.analysis import Analysis
 
 # It also matches in strings and comments, which at worst makes the checker read a file that it does not need.
+_GAP = r"(?:[ \t]|\\\r?\n)*+"
 _IMPORT = re.compile(
-    r"(?:\bfrom(?:[ \t]|\\\r?\n)*([. ]*)([\w.]*)(?:[ \t]|\\\r?\n)*)?\bimport\b(?:[ \t]|\\\r?\n)*"
+    rf"(?:\bfrom{_GAP}([. ]*+)((?!import\b)[\w.]++)?{_GAP})?\bimport\b{_GAP}"
     r"(\((?:#.*+|[^()#])*+|(?:\\\r?\n|[\w \t.,])*+)"
 )
 # After `message = ...` on a context parameter, the author may want the model to see either value.
@@ -64,12 +65,13 @@ class _Compiled(NamedTuple):
 
 class Module:
     def __init__(self, path: str, content: bytes | str, scanned: Scan | None = None) -> None:
+        """`scanned` saves scanning the same content again."""
         self._scanned = scanned
         self.path, self.is_pyn = path, path.endswith(".pyn")
         self._undecodable: list[Finding] = []
         self._refusal: list[Finding] = []
         try:
-            self.source = content if isinstance(content, str) else decode_source(content, path)
+            self.source = content.removeprefix("\ufeff") if isinstance(content, str) else decode_source(content, path)
         except NolaSyntaxError as error:
             self.source, self._undecodable = "", [Finding(error.diagnostic)]
 
@@ -104,6 +106,7 @@ class Module:
     def _compiled(self) -> _Compiled:
         if self.is_pyn and not self._undecodable:
             lowered = pipeline.lower(self.source, self.path, tolerant=True)
+            self._scanned = lowered.scan
             faults = [Finding(fault, self._fixes_for(fault, lowered)) for fault in lowered.diagnostics]
             return _Compiled(lowered.map, lowered.alias, faults)
         faults = self._undecodable

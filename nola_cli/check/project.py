@@ -109,7 +109,7 @@ def merged(
         ]
         silencing.update(*covering)
         findings += [] if covering else [finding]
-    places = {(found.line, found.column) for found, _ in findings}
+    places = {(found.line, found.column) for found, _ in findings if found.severity == "error"}
     for finding in lint_findings(linted, workspace.module(path)) if linted else ():
         found = finding.diagnostic
         is_repeat = found.code in _ALSO_FOUND_BY_OTHERS and (found.line, found.column) in places

@@ -298,7 +298,7 @@ class Rules:
         while scope.parent and not isinstance(scope.node, cst.FunctionDef):
             scope = scope.parent
         if isinstance(node, nodes.Stored):
-            edit = Edit(start, start + len(".."), "ask " if self._tree.source[start + 2].strip() else "ask")
+            edit = Edit(start, start + len(".."), "ask" if self._tree.source.startswith(" ", start + 2) else "ask ")
         elif self._is_pyn and self._tree.source[start] != "(":
             edit = Edit(start, start, "ask ")
         elif (keyword := getattr(scope.node, "asynchronous", None)) and "async" in getattr(keyword, "value", "async"):

@@ -1,9 +1,10 @@
-"""The compiler, strict and tolerant, from a file's bytes."""
+"""The compiler, strict and tolerant, and the checker's tree, from a file's bytes."""
 
 import ast
 import warnings
 from pathlib import Path
 
+from nola_cli.check.module import Module
 from nola_core.compiler import compile_source, decode_source, lower, make_line_twin
 from nola_core.errors import NolaSyntaxError
 
@@ -48,6 +49,13 @@ def check(data):
             assert error.code == "NOLA1001" and str(error)
         else:
             check_source(source)
+            check_tree(source)
+
+
+def check_tree(source):
+    module = Module("a.pyn", source)
+    findings = [*module.facts["faults"], *module.tree_facts["findings"]]
+    assert "NOLA2021" not in [finding.diagnostic.code for finding in findings], source
 
 
 def check_source(source):
