@@ -101,11 +101,8 @@ def merged(
     faults = list(map(Finding.from_json, facts["faults"]))
     findings, silencing = list(map(Finding, types)), set[int]()
     for finding in [*own, *_hidden_by_python(workspace, path)]:
-        code, line = finding.diagnostic.code, finding.diagnostic.line
         covering = [
-            range(first, last + 1)
-            for first, last, codes in facts["noqa"]
-            if first <= line <= last and {code, ""} & {*codes}
+            range(first, last + 1) for first, last, codes in facts["noqa"] if _covers(first, last, codes, finding)
         ]
         silencing.update(*covering)
         findings += [] if covering else [finding]
@@ -116,6 +113,14 @@ def merged(
         if not is_repeat and not (found.code == _UNUSED_NOQA and found.line in silencing):
             findings.append(finding)
     return in_order(faults + [finding for finding in findings if not _echoes(finding.diagnostic, faults)])
+
+
+def _covers(first: int, last: int, codes: list[str], finding: Finding) -> bool:
+    """Does the noqa on these lines silence it? One with no column is about the whole file, and must be named."""
+    found = finding.diagnostic
+    if not found.column:
+        return found.code in codes
+    return first <= found.line <= last and (found.code in codes or "" in codes)
 
 
 def _echoes(found: Diagnostic, faults: list[Finding]) -> bool:

@@ -248,9 +248,12 @@ def test_deep_and_long_code(project):
     files = {
         "chain.pyn": f"a0 = ..`a`\n{chain}a2000.with_retry(1).run()\n",
         "sum.pyn": "x = ask `a`\ny = " + " + ".join(["1"] * 400),
+        "long.pyn": "y = " + " + ".join(["1"] * 600),
+        "silenced.pyn": "import os\ny = " + " + ".join(["1"] * 600) + "  # noqa: NOLA2030",
+        "plain.py": "y = " + " + ".join(["1"] * 600),
         "deep.py": "x = " + "[" * 1000,
     }
-    assert found(project(files)) == ["deep.py:1 NOLA1001"]
+    assert found(project(files)) == ["deep.py:1 NOLA1001", "long.pyn:1 NOLA2030"]
 
 
 def test_libcst_is_loaded_only_for_a_changed_file_that_may_hold_a_finding(project):
