@@ -51,7 +51,7 @@ class Facts(TypedDict):
     text: str  # what ty reads
     lint_text: str | None  # what ruff reads, if the file is linted
     imports: list[tuple[str, int]]  # each name with its count of leading dots
-    mentions_nola: bool
+    uses_nola: bool
     faults: list[Any]
     noqa: list[Noqa]
     tree: NotRequired[TreeFacts]
@@ -190,7 +190,7 @@ class Module:
             "text": self.typed.text,
             "lint_text": self.linted.text if self.is_pyn and not self.faults else None,
             "imports": sorted(imports - {("", 0)}),
-            "mentions_nola": bool(self.alias or re.search(r"nola_core|\bask\s*\(", self.source)),
+            "uses_nola": self.is_pyn or bool(re.search(r"nola_core|\bask\s*\(", self.source)),
             "faults": self.faults,
             "noqa": noqa_comments(self.lowered),
         }

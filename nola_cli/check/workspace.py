@@ -50,7 +50,7 @@ class Workspace:
     @cached_property
     def using_nola(self) -> set[str]:
         """The files that use Nola, or import one that does. Nola's rules can find nothing in the others."""
-        pending = [path for path, facts in self.facts.items() if facts["mentions_nola"]]
+        pending = [path for path, facts in self.facts.items() if facts["uses_nola"]]
         found = set(pending)
         for path in pending:
             pending += (new := set(self._importers[path]) - found)
