@@ -39,8 +39,8 @@ class Answer:
         return answer
 
     def partial(self, text: str) -> Any:
-        """The answer so far as plain data, not validated, from text with no reasoning. None until there is some."""
-        return text or None
+        """The answer so far as plain data, not validated. None until there is some."""
+        return without_reasoning(text) or None
 
     def write(self, value: Any, values: Mapping[str, Any] | None = None) -> str:
         """The text that a model would send for this answer. Raises Invalid if the value does not fit the type."""
@@ -78,7 +78,7 @@ class _Typed(Answer):
     def partial(self, text: str) -> Any:
         from nola_core.schema.extraction import find_start
 
-        start = find_start(text, self._shape.place).encode("utf-8", "replace")
+        start = find_start(without_reasoning(text), self._shape.place).encode("utf-8", "replace")
         try:
             return from_json(start, allow_partial="trailing-strings", allow_inf_nan=False)
         except ValueError:

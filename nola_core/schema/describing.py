@@ -8,14 +8,16 @@ import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, Flag
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticOmit, to_jsonable_python
+from pydantic_core import PydanticOmit
 
 from nola_core.schema.attributes import attribute_docs
 from nola_core.schema.references import Schema as Schema
 from nola_core.schema.serialize import default_note
+from nola_core.values.decisions import OPTION_DOCS, option_name
 from nola_core.values.enums import is_numbered, spelt
 
 DECIMAL = "x-decimal"
@@ -26,7 +28,7 @@ MEMBERS = "x-members"
 """On a numbered enum's node: its members by name."""
 CLASS = "x-class"
 """On the node of a class's object: its `ClassInfo`."""
-MARKS = (DECIMAL, LEAD, MEMBERS, CLASS)
+MARKS = (DECIMAL, LEAD, MEMBERS, CLASS, OPTION_DOCS)
 NOTES = "__nola_notes__"
 """An attribute of the classes that we make: for each field, keys to add to its schema."""
 
@@ -122,13 +124,8 @@ class Describer(GenerateJsonSchema):
     def enum_schema(self, schema: Any) -> Schema:
         cls = schema["cls"]
         node, docs, numbered = super().enum_schema(schema), attribute_docs(cls), is_numbered(cls)
-        lines = [
-            f"{each.name if numbered else to_jsonable_python(each)}: {docs[each.name]}"
-            for each in schema["members"]
-            if each.name in docs
-        ]
-        if lines:
-            node["description"] = "\n".join([node.get("description", ""), *lines]).strip()
+        if described := [(option_name(each), docs[each.name]) for each in schema["members"] if each.name in docs]:
+            node[OPTION_DOCS] = described  # Pydantic would write the class's docstring over a description.
         if not numbered:
             return node
         names = {"enum": list(dict.fromkeys(each.name for each in schema["members"])), "type": "string"}
@@ -187,16 +184,18 @@ def annotated_words(kind: Any) -> str:
 
     aliases = set()
 
-    def words(kind: Any) -> Iterator[str]:
+    def words(kind: Any, is_member: bool = False) -> Iterator[str]:
         if type(kind).__name__ == "TypeAliasType" and kind not in aliases:
             aliases.add(kind)
             yield from words(kind.__value__)
         if get_origin(kind) is Annotated:
             notes = [getattr(each, "documentation", each) for each in kind.__metadata__]
-            yield from (note for note in notes if isinstance(note, str))
+            inner = kind.__origin__
+            label = f"{' or '.join(map(option_name, get_args(inner)))}: " if is_member and get_origin(inner) is Literal else ""
+            yield from (label + note for note in notes if isinstance(note, str))
         if get_origin(kind) is not Literal:
             for inner in get_args(kind):
-                yield from words(inner)
+                yield from words(inner, get_origin(kind) in (Union, UnionType))
 
     return "\n".join(dict.fromkeys(words(kind)))
 

@@ -13,7 +13,7 @@ from nola_core import jsontext
 from nola_core.schema.normalize import decode
 from nola_core.schema.problems import NotJSON
 
-MAX_LENGTH = 100_000  # The library reads some 60,000 characters a second.
+MAX_LENGTH = 50_000  # The library reads some 60,000 characters a second.
 STRING_OR_COMMENT = r"""
     "(?:[^"\\]++|\\.)*+"?
     | (?<![\w'])'(?:[^'\\]++|\\.)*+'?

@@ -157,7 +157,7 @@ class _Reader:
 
     def _number(self, number: bool | int | Decimal, place: positions.SchemaPosition, path: Path) -> Any:
         if isinstance(number, bool):
-            if "boolean" not in place.kinds:
+            if "boolean" not in place.kinds and not any(member.value is number for member in place.members.values()):
                 self._refuse(path, "true or false does not belong here")
             return number
         if "number" not in place.kinds and "integer" not in place.kinds:

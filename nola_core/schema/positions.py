@@ -162,18 +162,30 @@ def pick(members: list[SchemaPosition], value: dict[Any, Any]) -> list[SchemaPos
         constants = [(field, item) for field, item in fields if sum(len(options(n) or ()) for n in field.choices) == 1]
         return bool(constants) and all(field.listed and field.could_hold(item) for field, item in constants)
 
-    members = [member for member in members if has_its_tag(member)] or members
+    def has_what_it_needs(member: SchemaPosition) -> bool:
+        return member.required - {tag_key(member)} <= given[member].keys()
+
+    def has_the_right_kinds(member: SchemaPosition) -> bool:
+        return all(member.field(key).could_hold(item) for key, item in given[member].items() if key in member.names)
+
+    def is_spelt_exactly(member: SchemaPosition) -> bool:
+        return member.names.keys() >= value.keys()
+
+    members = _knowing_most(list(filter(has_its_tag, members)) or members, value)
+    for test in (has_what_it_needs, has_the_right_kinds, is_spelt_exactly):
+        if len(members) > 1:
+            members = list(filter(test, members)) or members
+    return members
+
+
+def _knowing_most(members: list[SchemaPosition], value: dict[Any, Any]) -> list[SchemaPosition]:
+    """The members that know each key that any of them knows. Failing that, each such key that is not null."""
     for keys in (list(value), [key for key, item in value.items() if item is not None]):
         known = {member: {key for key in keys if member.key_for(str(key)) in member.known_keys} for member in members}
-        in_any = set().union(*known.values())
-        if covering := [member for member in members if known[member] == in_any]:
-            break
-    members = [member for member in covering if member.required - {tag_key(member)} <= given[member].keys()] or covering
-    return [
-        member
-        for member in members
-        if all(member.field(key).could_hold(item) for key, item in given[member].items() if key in member.names)
-    ] or members
+        by_any = set().union(*known.values())
+        if found := [member for member in members if known[member] == by_any]:
+            return found
+    return []
 
 
 def tag_key(member: SchemaPosition) -> str | None:

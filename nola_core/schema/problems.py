@@ -10,6 +10,9 @@ _LONGEST = 1000
 class Invalid(Exception):
     """Each of `problems` reads "path: what is wrong"."""
 
+    expects_call = False
+    """Whether the correction may be a tool call, so that the tools must stay on offer."""
+
     def __init__(self, problems: list[str]) -> None:
         super().__init__(problems)
         self.problems = problems
@@ -20,6 +23,12 @@ class Invalid(Exception):
 
 class NotJSON(Invalid):
     """The text could not be parsed, so no validator has run."""
+
+
+class WrittenCall(Invalid):
+    """The reply is a tool call written as text."""
+
+    expects_call = True
 
 
 def invalid(found: Iterable[tuple[Iterable[str | int], str]]) -> Invalid:

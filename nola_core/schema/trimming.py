@@ -11,6 +11,7 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.schema.describing import LEAD, MARKS
 from nola_core.schema.references import LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA, Schema, nodes
+from nola_core.values.decisions import OPTION_DOCS
 
 _DEFS = "#/$defs/"
 _NEEDLESS = ("title", "$defs", *MARKS)
@@ -36,9 +37,11 @@ def trim(draft: Schema) -> Schema:
         if not isinstance(node, dict):
             return node
         target = definitions.get(ref := node.get("$ref", ""))
-        if target is not None and uses[ref] == 1 and not ("description" in node and "description" in target):
+        is_described = target is not None and ("description" in target or OPTION_DOCS in target)
+        if target is not None and uses[ref] == 1 and not ("description" in node and is_described):
             return visit(target | {key: value for key, value in node.items() if key != "$ref"})
-        if words := "\n".join(filter(None, (node.get(LEAD), node.get("description")))):
+        options = [f"{option}: {doc}" for option, doc in node.get(OPTION_DOCS, ())]
+        if words := "\n".join(filter(None, (node.get(LEAD), node.get("description"), *options))):
             node = node | {"description": _tidy(words)}
         result = {
             keyword: _each(keyword, value, visit)

@@ -98,6 +98,8 @@ class Validators:
             return node | {"choices": [choice for choice, _ in ordered]}
         if kind in _CLASSES and (tag := self.tags.get(node.get("cls"))) and _sees_extra_keys(node):  # type: ignore[arg-type]
             return _untagging(tag.key, node)
+        if kind == "dataclass-field":
+            return _under_its_name(node["name"], node)
         if kind in ("model-fields", "typed-dict"):
             fields = {name: _under_its_name(name, field) for name, field in node["fields"].items()}
             return (

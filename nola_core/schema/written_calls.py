@@ -7,7 +7,7 @@ from typing import Any
 from nola_core.schema import lenient
 from nola_core.schema.extraction import last_value
 from nola_core.schema.positions import SchemaPosition
-from nola_core.schema.problems import Invalid, NotJSON
+from nola_core.schema.problems import NotJSON, WrittenCall
 
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input")
@@ -56,7 +56,7 @@ def check_data(data: Any, tool_names: Collection[str], place: SchemaPosition | N
 def _refuse(name: Any, tool_names: Collection[str]) -> None:
     # Most vendors take no dot in a name, so the model may know `shop.find` as `shop_find`.
     if isinstance(name, str) and _letters(name) in map(_letters, tool_names):
-        raise Invalid(
+        raise WrittenCall(
             [f"(root): this is a call of `{name}` written as text, so it did not run; call the tool, or answer"]
         )
 

@@ -13,6 +13,8 @@ from nola_core.errors import NolaError
 from nola_core.values.enums import spelt
 
 T = TypeVar("T")
+OPTION_DOCS = "x-option-docs"
+"""On an enum's node in a draft schema: each option with the docstring under its member."""
 
 
 def option_name(option: object) -> str:
@@ -140,6 +142,13 @@ class _DecisionSchema:
         shares = {option_name(option): share for option, share in decision.probabilities.items()}
         return {**{key: _plain(value) for key, value in vars(decision).items()}, "probabilities": shares}
 
+    def _member_docs(self, handler: Any) -> dict[str, str]:
+        from pydantic_core import core_schema as core
+
+        members = [option for option in self.options.values() if isinstance(option, Enum)]
+        nodes = [handler(core.enum_schema(type(member), [member])) for member in members]
+        return {option: doc for node in nodes for option, doc in node.get(OPTION_DOCS, ())}
+
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
         node: dict[str, Any]
         first: dict[str, Any]
@@ -147,8 +156,8 @@ class _DecisionSchema:
             node, first = {"x-decision": "choice"}, {"value": {"enum": list(map(_plain, self.options.values()))}}
         else:
             node, first = {"x-decision": "scale", "x-levels": list(self.options)}, {"score": {"type": "number"}}
-        if self.descriptions:
-            node["x-descriptions"] = [{"option": name, "when": text} for name, text in self.descriptions.items()]
+        if descriptions := self._member_docs(handler) | self.descriptions:
+            node["x-descriptions"] = [{"option": name, "when": text} for name, text in descriptions.items()]
         shares = {"type": "object", "additionalProperties": {"type": "number"}}
         properties = {**first, "probabilities": shares, "confidence": {"type": "number"}}
         return {**node, "type": "object", "properties": properties, "required": list(properties)}

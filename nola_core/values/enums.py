@@ -5,9 +5,8 @@ from typing import Any
 
 
 def is_numbered(cls: type[Enum]) -> bool:
-    values = [member.value for member in cls.__members__.values()]
-    has_number = any(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-    return has_number and not any(isinstance(value, str) for value in values)
+    """Whether no member's value is a string. Decimals and tuples say as little as `auto()` does."""
+    return not any(isinstance(member.value, str) for member in cls.__members__.values())
 
 
 def spelt(value: Any) -> Any:

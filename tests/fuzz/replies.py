@@ -67,6 +67,12 @@ WORDS = [
     b"\xef\xbb\xbf",
     b": ",
     b"e99",
+    b"'",
+    b"// ",
+    b"/*",
+    b"#",
+    b"None",
+    b"<tool_call>",
 ]
 _FIELDS = {"n": {"type": "number", "multipleOf": 0.5}, "on": {"format": "date"}, "more": {"$ref": "#"}}
 _FIELDS["tags"] = {"type": "array", "uniqueItems": True}
@@ -88,6 +94,7 @@ def seeds():
         yield bytes([number + 18, 0]) + text.encode()
         yield bytes([number + 18, 1]) + f"<think>[0]</think>\nHere:\n```json\n{text}\n```".encode()
         yield bytes([number + 18, 2]) + f'{{"value": {text}}}'.encode()
+        yield bytes([number + 18, 0]) + text.replace('"', "'").replace("}", ",}").encode()
     yield b'\0\3{"n": 1.5, "on": "2027-01-02", "more": {"tags": [1, {}]}}'
 
 
