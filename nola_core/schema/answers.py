@@ -59,7 +59,8 @@ class _Typed(Answer):
 
     def parse(self, text: str, tool_names: Collection[str] = (), values: Mapping[str, Any] | None = None) -> Any:
         shape = self._shape
-        if not tool_names:
+        # An exact answer has only the keys of its type, so it can be a tool call only if the type holds a dict.
+        if not (tool_names and shape.has_dicts):
             value = shape.read_exact(text)
             if value is not NOT_EXACT:
                 return value
@@ -76,11 +77,12 @@ class _Typed(Answer):
         return shape.validate(data, {} if values is None else values)
 
     def partial(self, text: str) -> Any:
-        from nola_core.schema.extraction import find_start
+        if not text.startswith(("{", "[")):
+            from nola_core.schema.extraction import find_start
 
-        start = find_start(without_reasoning(text), self._shape.place).encode("utf-8", "replace")
+            text = find_start(without_reasoning(text), self._shape.place)
         try:
-            return from_json(start, allow_partial="trailing-strings", allow_inf_nan=False)
+            return from_json(text.encode("utf-8", "replace"), allow_partial="trailing-strings", allow_inf_nan=False)
         except ValueError:
             return None
 

@@ -55,7 +55,7 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
     place = SchemaPosition(schema, [schema])
 
     def check(text: str) -> dict[str, Any]:
-        arguments: dict[str, Any] = normalize(decode(text), place, closed=True)
+        arguments: dict[str, Any] = normalize(decode(text), place, closed=True, limit_unions=False)
         token = _verdicts.set({})
         try:
             found = zip(range(_MAX_PROBLEMS), validator.iter_errors(arguments), strict=False)

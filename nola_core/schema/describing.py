@@ -28,7 +28,9 @@ MEMBERS = "x-members"
 """On a numbered enum's node: its members by name."""
 CLASS = "x-class"
 """On the node of a class's object: its `ClassInfo`."""
-MARKS = (DECIMAL, LEAD, MEMBERS, CLASS, OPTION_DOCS)
+COPIES = "x-copies"
+"""On a member of a union: how many members have this same schema, as `list[T] | tuple[T, ...]` has two."""
+MARKS = (COPIES, DECIMAL, LEAD, MEMBERS, CLASS, OPTION_DOCS)
 NOTES = "__nola_notes__"
 """An attribute of the classes that we make: for each field, keys to add to its schema."""
 
@@ -118,6 +120,13 @@ class Describer(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"]) | default_note(schema.get("default"))
 
+    def get_union_of_schemas(self, schemas: list[Schema]) -> Schema:
+        def counted(node: Schema) -> Schema:
+            copies = schemas.count(node) if node.get("type") in ("array", "object") else 1
+            return node | {COPIES: copies} if copies > 1 else node
+
+        return super().get_union_of_schemas(list(map(counted, schemas)))
+
     def fraction_schema(self, schema: Any) -> Schema:
         return {"type": "string", "format": "fraction"}
 
@@ -191,7 +200,11 @@ def annotated_words(kind: Any) -> str:
         if get_origin(kind) is Annotated:
             notes = [getattr(each, "documentation", each) for each in kind.__metadata__]
             inner = kind.__origin__
-            label = f"{' or '.join(map(option_name, get_args(inner)))}: " if is_member and get_origin(inner) is Literal else ""
+            label = (
+                f"{' or '.join(map(option_name, get_args(inner)))}: "
+                if is_member and get_origin(inner) is Literal
+                else ""
+            )
             yield from (label + note for note in notes if isinstance(note, str))
         if get_origin(kind) is not Literal:
             for inner in get_args(kind):

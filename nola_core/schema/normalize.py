@@ -18,9 +18,8 @@ from enum import Enum
 from typing import Any
 
 from nola_core import jsontext
-from nola_core.schema import positions
-from nola_core.schema.describing import CLASS, MEMBERS
-from nola_core.schema.positions import pick, tag_key
+from nola_core.schema.describing import CLASS, COPIES, MEMBERS
+from nola_core.schema.positions import SchemaPosition, pick, tag_key
 from nola_core.schema.problems import Invalid, NotJSON, invalid
 from nola_core.values.enums import member_named
 
@@ -58,11 +57,11 @@ def decode(text: str) -> Any:
         raise NotJSON([f"(root): not valid JSON: {error}"]) from None
 
 
-def normalize(data: Any, place: positions.SchemaPosition, *, closed: bool) -> Any:
+def normalize(data: Any, place: SchemaPosition, *, closed: bool, limit_unions: bool = True) -> Any:
     """Raises Invalid. If `closed`, any unknown key is refused; otherwise, only one beside a missing optional field."""
     reader = _Reader(closed)
     try:
-        data = reader.value(data, place, (), 1)
+        data = reader.value(data, place, (), 1 if limit_unions else 0)
     except RecursionError:
         raise Invalid([f"(root): the JSON nests more than {MAX_DEPTH} levels deep"]) from None
     if reader.problems:
@@ -72,12 +71,7 @@ def normalize(data: Any, place: positions.SchemaPosition, *, closed: bool) -> An
 
 def read_checked(text: str, schema: dict[str, Any]) -> Any:
     """Plain data for arguments that have already passed their tool's check, with keys and labels as the schema has."""
-    return _Reader(closed=False).value(decode(text), positions.SchemaPosition(schema, [schema]), (), 1)
-
-
-class SchemaPosition(positions.SchemaPosition):
-    def read(self, text: str) -> Any:
-        return read_checked(text, self._root)
+    return _Reader(closed=False).value(decode(text), SchemaPosition(schema, [schema]), (), 0)
 
 
 class _Reader:
@@ -90,7 +84,7 @@ class _Reader:
         if len(self.problems) >= _MAX_PROBLEMS:
             raise invalid(self.problems)
 
-    def value(self, value: Any, place: positions.SchemaPosition, path: Path, readings: int) -> Any:
+    def value(self, value: Any, place: SchemaPosition, path: Path, readings: int) -> Any:
         """`readings` is how often a validator may visit this value, as it tries the members of the unions above."""
         if len(path) > MAX_DEPTH:
             raise RecursionError
@@ -104,22 +98,19 @@ class _Reader:
         if isinstance(value, dict):
             return self._object(value, place, path, readings)
         if isinstance(value, list):
-            readings *= len(place.arrays) or 1
+            readings *= _tries(place.arrays)
             value = [self.value(item, place.item(at), (*path, at), readings) for at, item in enumerate(value)]
             return _enum_value(value, place) if place.members else value
         if isinstance(value, str):
             return self._string(value, place, path)
         return value if value is None else self._number(value, place, path)
 
-    def _object(
-        self, value: dict[str, Any], place: positions.SchemaPosition, path: Path, readings: int
-    ) -> dict[str, Any]:
+    def _object(self, value: dict[str, Any], place: SchemaPosition, path: Path, readings: int) -> dict[str, Any]:
         if place.union_members:
             picked = pick(place.union_members, value)
             if len(picked) == 1 and not any(member.is_open and not member.names for member in place.union_members):
                 place = picked[0]
-            else:
-                readings *= 1 + sum(CLASS not in node for node in place.objects[1:])
+        readings *= _tries(place.objects)
         result, given, unknown = {}, set(), []
         for key, item in value.items():
             name = key
@@ -139,12 +130,12 @@ class _Reader:
                 self._refuse((*path, key), f"there is no such key; the keys are: {', '.join(place.names) or 'none'}")
         return result
 
-    def _dict_key(self, key: str, place: positions.SchemaPosition, path: Path) -> str:
+    def _dict_key(self, key: str, place: SchemaPosition, path: Path) -> str:
         if _is_time(place) and _DIGITS.fullmatch(key):
             return self._time(key.strip(), place, (*path, key))
         return key if place.takes_any_string else place.label_for(key) or key
 
-    def _string(self, text: str, place: positions.SchemaPosition, path: Path) -> Any:
+    def _string(self, text: str, place: SchemaPosition, path: Path) -> Any:
         if place.labels and (text in place.labels or not place.takes_any_string):
             if (label := place.label_for(text)) is not None:
                 return _enum_value(label, place)
@@ -155,7 +146,7 @@ class _Reader:
             return self._time(text.strip(), place, path)
         return jsontext.encodable(text)
 
-    def _number(self, number: bool | int | Decimal, place: positions.SchemaPosition, path: Path) -> Any:
+    def _number(self, number: bool | int | Decimal, place: SchemaPosition, path: Path) -> Any:
         if isinstance(number, bool):
             if "boolean" not in place.kinds and not any(member.value is number for member in place.members.values()):
                 self._refuse(path, "true or false does not belong here")
@@ -174,7 +165,7 @@ class _Reader:
         whole = "integer" in place.kinds and "number" not in place.kinds and number == number.to_integral_value()
         return int(number) if whole else float(number)
 
-    def _time(self, digits: str, place: positions.SchemaPosition, path: Path) -> str:
+    def _time(self, digits: str, place: SchemaPosition, path: Path) -> str:
         """Pydantic would take any number for seconds since 1970."""
         if "date" in place.formats or "date-time" in place.formats:  # noqa: SIM102
             if day := re.fullmatch(r"(19\d\d|2[01]\d\d)(0[1-9]|1[012])(\d\d)", digits):
@@ -184,14 +175,22 @@ class _Reader:
         return digits
 
 
-def _is_time(place: positions.SchemaPosition) -> bool:
+def _tries(members: list[dict[str, Any]]) -> int:
+    """How many of a union's members a validator tries. Of the classes it tries only one."""
+    if len(members) == 1 and COPIES not in members[0]:
+        return 1
+    others = sum(node.get(COPIES, 1) for node in members if CLASS not in node)
+    return others + any(CLASS in node for node in members) or 1
+
+
+def _is_time(place: SchemaPosition) -> bool:
     """Whether a date, time or duration belongs here, and no other string does."""
     return not place.formats.isdisjoint(TIME_FORMATS) and all(
         node.get("format") in TIME_FORMATS for node in place.choices if node.get("type", "string") == "string"
     )
 
 
-def _enum_value(given: Any, place: positions.SchemaPosition) -> Any:
+def _enum_value(given: Any, place: SchemaPosition) -> Any:
     """The user's validators see an enum's value. In a union the name stays, as a number could be another member's."""
     choices = [node for node in place.choices if node.get("type") != "null"]
     if len(choices) > 1 or MEMBERS not in choices[0]:
@@ -201,7 +200,7 @@ def _enum_value(given: Any, place: positions.SchemaPosition) -> Any:
     return member.value if isinstance(member, Enum) and isinstance(member.value, int | float) else given
 
 
-def _is_no_answer(value: dict[str, Any], given: set[str], unknown: list[str], place: positions.SchemaPosition) -> bool:
+def _is_no_answer(value: dict[str, Any], given: set[str], unknown: list[str], place: SchemaPosition) -> bool:
     """Whether an object with unknown keys would pass for an answer only thanks to defaults, or is the schema itself."""
     if "properties" in unknown and value.get("type") == "object":
         return True

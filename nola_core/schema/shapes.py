@@ -15,7 +15,7 @@ from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.schema.describing import DECIMAL, LEAD, MEMBERS, NOTES, Describer, annotated_words
 from nola_core.schema.memo import CachingSchema
-from nola_core.schema.normalize import TIME_FORMATS, decode, normalize
+from nola_core.schema.normalize import MAX_VALUES, TIME_FORMATS, decode, normalize
 from nola_core.schema.positions import SchemaPosition
 from nola_core.schema.problems import invalid
 from nola_core.schema.references import Schema, nodes, options
@@ -55,6 +55,7 @@ class Shape:
         self._closed = closed
         drafted = list(nodes(self._draft))
         self._can_try_twice = self._validators.can_try_twice and not any(DECIMAL in node for node in drafted)
+        self.has_dicts = any("additionalProperties" in node or _is_any(node) for node in drafted)
         doubts = [_MAY_BE_INFINITE] if any(map(_takes_floats, drafted)) else []
         doubts += ["true|false"] if any(map(_lists_numbers, drafted)) else []  # To pydantic they equal 1 and 0.
         doubts += [_MAY_BE_A_TIMESTAMP] if any(node.get("format") in TIME_FORMATS for node in drafted) else []
@@ -68,6 +69,9 @@ class Shape:
     def _fail_fast(self) -> Any:
         return self._validators.build(self._adapter.validator, fail_fast=True)
 
+    def _validator_for(self, text: str) -> Any:
+        return self._validator if len(text) < _LONG else self._fail_fast
+
     def read(self, text: str, context: Any = None) -> Any:
         """The value that a JSON text stands for. Raises Invalid."""
         value = self.read_exact(text)
@@ -75,9 +79,9 @@ class Shape:
 
     def read_exact(self, text: str) -> Any:
         """The value, if the text is JSON that needs no normalizing, as most is. Otherwise NOT_EXACT."""
-        if self._can_try_twice and len(text) < _LONG and not (self._doubt and self._doubt(text)):
+        if self._can_try_twice and len(text) <= MAX_VALUES and not (self._doubt and self._doubt(text)):
             try:
-                return self._validator.validate_json(text, strict=True, extra="forbid")
+                return self._validator_for(text).validate_json(text, strict=True, extra="forbid")
             except ValidationError:
                 pass
         return NOT_EXACT
@@ -86,7 +90,7 @@ class Shape:
         """The value that decoded JSON stands for. Raises Invalid."""
         text = jsontext.dumps(normalize(data, self.place, closed=self._closed))
         try:
-            return (self._validator if len(text) < _LONG else self._fail_fast).validate_json(text, context=context)
+            return self._validator_for(text).validate_json(text, context=context)
         except ValidationError as error:
             errors = error.errors(include_url=False, include_context=False, include_input=False)
         raise invalid((each["loc"], each["msg"]) for each in errors)
@@ -96,9 +100,12 @@ def _lists_numbers(node: Schema) -> bool:
     return MEMBERS in node or any(type(option) in (int, float) for option in options(node) or ())
 
 
+def _is_any(node: Schema) -> bool:
+    return node.keys().isdisjoint(("type", "anyOf", "$ref"))
+
+
 def _takes_floats(node: Schema) -> bool:
-    is_any = node.keys().isdisjoint(("type", "anyOf", "$ref"))
-    return is_any or node.get("type") == "number" or node.get("additionalProperties") is True
+    return _is_any(node) or node.get("type") == "number" or node.get("additionalProperties") is True
 
 
 def _refusal(subject: str, error: Exception) -> NolaError:

@@ -33,7 +33,7 @@ def nested(leaf):
 def test_a_recursive_union():
     assert isinstance(answer(And | Or, nested("1")), Or)
     assert correction(And | Or, nested('"x"'))
-    assert "too deep in unions" in correction(Nest, "[" * 40 + '"x"' + "]" * 40)
+    assert "too deep in unions" in correction(Nest, "[" * 14 + '"x"' + "]" * 14)
 
 
 def test_a_recursive_union_in_a_json_schema():
@@ -63,6 +63,7 @@ def test_what_is_made_for_each_request_is_freed():
 
     kept = [ref for _ in range(5) for ref in handle()]
     gc.collect()
+    gc.collect()  # The first frees each function, and with it the contract that held the class.
     assert [ref() for ref in kept] == [None] * 10
 
 

@@ -223,7 +223,12 @@ class Maker:
     def collection(self, depth):
         kind, value = self.any(depth)
         return self.chance.choice(
-            [(list[kind], [value]), (dict[str, kind], {"k": value}), (tuple[int, kind], (1, value)), (kind | None, None)]
+            [
+                (list[kind], [value]),
+                (dict[str, kind], {"k": value}),
+                (tuple[int, kind], (1, value)),
+                (kind | None, None),
+            ]
         )
 
     def field(self, depth):
@@ -233,13 +238,16 @@ class Maker:
 
     def record(self, depth):
         fields = {self.word(): self.field(depth) for _ in range(self.chance.randint(1, 3))}
-        return self.build(fields, self.chance.choice(["Plain", "Aliased"]), self.chance.choice(["model", "dataclass", "dict"]))
+        return self.build(
+            fields, self.chance.choice(["Plain", "Aliased"]), self.chance.choice(["model", "dataclass", "dict"])
+        )
 
     def build(self, fields, name, form):
         kinds = {key: kind for key, (kind, _) in fields.items()}
         if form == "model":
-            config = ConfigDict(alias_generator="{}_".format if name == "Aliased" else None, validate_by_name=True)
-            cls = create_model(name, __doc__=self.word(), __config__=config, **kinds)
+            aliased = {key: (kind, Field(alias=f"{key}_")) for key, kind in kinds.items()} if name == "Aliased" else {}
+            config = ConfigDict(validate_by_name=True)
+            cls = create_model(name, __doc__=self.word(), __config__=config, **(kinds | aliased))
         elif form == "dataclass":
             cls = dataclasses.make_dataclass(name, kinds.items(), namespace={"__doc__": self.word()})
         else:
