@@ -17,7 +17,7 @@ MAX_LENGTH = 50_000  # The library reads some 60,000 characters a second.
 STRING_OR_COMMENT = r"""
     "(?:[^"\\]++|\\.)*+"?
     | (?<![\w'])'(?:[^'\\]++|\\.)*+'?
-    | (?<!:)(?://|\#)[^\n]*+
+    | (?<!:)(?://|\#(?!\d))[^\n]*+
     | /\*.*?(?:\*/|\Z)
 """
 _TOKEN = re.compile(STRING_OR_COMMENT + r'| “[^“”"]*+” | \b(?:True|False|None)\b(?!\s*+:)', re.VERBOSE | re.DOTALL)

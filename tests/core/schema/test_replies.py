@@ -50,6 +50,7 @@ class Pair(NamedTuple):
         'A 5" wheel :{ [see below {"n": 2}',
         'Given {"other": 1} and ["a"], {"n": 2}.',
         'Count: 7\n{"n": 2}',
+        'For order [#12]: {"n": 2}',
         '{"n": 2, "note": "} </think> ```"} done',
     ],
 )
