@@ -28,7 +28,7 @@ SECTIONS = {
     },
     "Look inside": {
         "console": "Run a program and show each ask and tool call as it happens",
-        "ledger": "Read or compact a ledger",
+        "ledger": "Read, compare or compact ledgers",
     },
     "Connect": {
         "route": "Turn a query in plain words into a tool call",

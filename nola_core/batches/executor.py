@@ -63,12 +63,13 @@ async def run_on(
         run=runs.run_id(),
         layers=[{**keys, "observers": ()} for keys in layer.all_keys()],
         config_file=discovery.find_config(),
-        context=context._replace(main_scope=module_scope(vars(sys.modules["__main__"]), context), parent=None),
+        context=context._replace(
+            main_scope=module_scope(vars(sys.modules["__main__"]), context), parent=None, intent_state=None
+        ),
         limit=limit // lanes,
         return_exceptions=return_exceptions,
         wants_receipts=bool(layer.collectors or observers),
     )
-    seen: Counter[bytes] = Counter()
     rounds = 1  # At first, so that a short job reaches every worker.
     sent: dict[Future[Returned], tuple[int, float]] = {}
     with io.group() as group:
@@ -80,7 +81,7 @@ async def run_on(
                         if not isinstance(item, Intent):
                             yield Done(index, item)
                             continue
-                        chunk.append((index, item._with(intent_state={"repeat": _repeat(item, index, seen)})))
+                        chunk.append((index, _numbered(item, index, context, layer.session)))
                         if len(chunk) == job.limit * rounds:
                             break
                     if not chunk:
@@ -109,14 +110,19 @@ async def run_on(
                 future.cancel()
 
 
-def _repeat(item: Intent[Any], index: int, seen: Counter[bytes]) -> int:
-    """How many equal items came before. Workers share no count, and `cached` must keep equal asks apart."""
+def _numbered(item: Intent[Any], index: int, context: RunContext, session: dict[Any, Any]) -> Intent[Any]:
+    """Tell an item how many equal ones came before. Workers share no count, and `cached` must keep equal asks apart."""
+    if "intent_state" in item._options:
+        return item
+    is_sampled = {**context.params, **item._options.get("params", {})}.get("temperature")
+    notes = session if is_sampled or context.intent_state is None else context.intent_state
+    seen: Counter[object] = notes.setdefault(_numbered, Counter())
     try:
-        key = hashlib.sha256(pickle.dumps(item)).digest()[:12]
-    except Exception:  # Dask and threads take more than pickle does.
-        return index
+        key, first = hashlib.sha256(pickle.dumps(item)).digest()[:12], 0
+    except Exception:  # Dask and threads take more than pickle does. Then the item's position tells it apart.
+        key, first = str(index).encode(), index << 32
     seen[key] += 1
-    return seen[key] - 1
+    return item._with(intent_state={"repeat": first + seen[key] - 1})
 
 
 def _slots(executor: Any) -> int | None:
