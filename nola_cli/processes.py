@@ -1,6 +1,6 @@
-"""A program in a child process, as `nola run --watch` and `nola console` have it.
+"""Starting and stopping the user's program in a child process, for `nola run --watch` and `nola console`.
 
-Except on Windows it leads a process group, which is how whatever it started is stopped with it.
+Except on Windows the child leads a process group, so that whatever it started is stopped with it.
 """
 
 import contextlib

@@ -20,7 +20,7 @@ def as_text(report: Report) -> None:
     if found:
         print(paint(f"Found {found} in {count(report.files, 'file')}.", "red" if errors else "yellow"))
         if fixable := sum(any(fix.is_safe for fix in finding.fixes) for finding in report.findings):
-            print(f"`nola check --fix` corrects {fixable:,}.")
+            print(f"`nola check --fix` corrects {fixable:,} of them.")
     else:
         print(paint(f"No problems in {count(report.files, 'file')}.", "green"))
 

@@ -27,8 +27,8 @@ class Function(NamedTuple):
     binding: str
     gives_intent: bool
 
-    def less(self, positions: int, keywords: list[str]) -> "Function":
-        """Without the parameters that an object or a partial fills."""
+    def without(self, positions: int, keywords: list[str]) -> "Function":
+        """The same function without the parameters that `self` or `functools.partial` fills."""
         bound = [name for name, kind, _ in self.parameters[:positions] if kind == "position"] + keywords
         return self._replace(parameters=[each for each in self.parameters if each[0] not in bound], binding="static")
 
@@ -191,7 +191,7 @@ class Links:
         if callee in (*_BUILDERS, _INTENT_METHOD) or (isinstance(callee, Function) and callee.gives_intent):
             return _INTENT
         if isinstance(first, Function) and callee == "functools.partial":
-            return first.less(positions, keywords)
+            return first.without(positions, keywords)
         if isinstance(first, Function) and callee == "nola_core.infer":
             return first._replace(gives_intent=True)
         return first if callee == "nola_core.members" else None
@@ -221,7 +221,7 @@ class Links:
             holder = self._value(holder.path, holder.bases[0])
         found = self._value(holder.path, holder.members.get(name)) if isinstance(holder, _Class) else None
         if isinstance(found, Function) and (found.binding == "class" or (owner.is_instance and not found.binding)):
-            return found.less(1, [])
+            return found.without(1, [])
         return found
 
     def _starred(self, path: str, name: str) -> Value:

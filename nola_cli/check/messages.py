@@ -7,7 +7,7 @@ from nola_cli.check.module import Module
 from nola_cli.check.ty import Complaint
 from nola_core.diagnostic import Diagnostic
 
-# What the functions that lowering calls are to the user.
+# The functions that the lowered text calls, and what the user wrote in place of each.
 _FORMS = {
     "ask": "this ask",
     "slot": "this slot",
@@ -59,7 +59,7 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
     elif rule == "revealed-type":
         hint = ""
     elif rule == "unresolved-reference" and typed.text[first:last] == "ask" and typed.text[last:].lstrip()[:1] == "(":
-        return None  # NOLA2025 has said it
+        return None  # reported as NOLA2025
     elif message == "Cannot resolve imported module `nola_core`":
         message = f"Nola is not installed in {mirror.settings.python}, so the types of asks cannot be checked"
         hint = "install Nola there, or name another environment with `python` in [tool.ty.environment]"

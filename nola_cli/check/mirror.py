@@ -60,7 +60,7 @@ class Mirror:
         return os.path.join(self.folder, path[len(str(self.settings.root)) :].lstrip(os.sep)).rstrip(os.sep)
 
     def _survey(self, wanted: dict[str, bytes]) -> dict[str, bytes]:
-        """What an earlier run left that is of use. The rest goes, as even an empty folder can be imported."""
+        """Read the wanted files that an earlier run left, and delete the rest: even an empty folder can be imported."""
         found = {}
         for folder, folders, files in os.walk(self.folder, topdown=False):
             for name in (*files, *folders):

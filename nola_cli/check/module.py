@@ -129,7 +129,8 @@ class Module:
         for problem in lowered.problems:
             if problem[:3] == (start, end, fault.code) and problem.fix:
                 title = "Ask for a bool" if problem.fix.endswith(": bool") else f"Write {problem.fix}"
-                return (Fix(title, (Edit(start, end, problem.fix),), is_safe=fault.code not in _TWO_READINGS),)
+                is_parsed = all(other.code != "NOLA1001" for other in lowered.problems)
+                return (Fix(title, (Edit(start, end, problem.fix),), is_parsed and fault.code not in _TWO_READINGS),)
         if fault.code == "NOLA1018" and self.source.startswith("ask", start):  # as before an `or`
             return tuple(Fix(f"Ask for a {kind}", (Edit(end, end, f": {kind}"),)) for kind in ("bool", "str"))
         return ()

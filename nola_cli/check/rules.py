@@ -24,6 +24,7 @@ _ESCAPE = re.compile(r"\\.")
 _CONTROL_WORD = re.compile(r"\\[abfv][a-z]{2,}")  # as in \alpha or \frac
 _AS_PATH = "write File({0}) to send the file, or str({0}) for its name"
 _AS_BYTES = "write Image({0}) or File({0}), or decode it to a str"
+_AS_FILE = "make it a File or an Image to send the content, or a str"
 _NEVER_SENT = {f"pathlib.{pure}{system}Path": _AS_PATH for pure in ("", "Pure") for system in ("", "Posix", "Windows")}
 _NEVER_SENT |= dict.fromkeys(["bytes", "bytearray", "memoryview"], _AS_BYTES)
 _COLLECTIONS = {"list", "set", "frozenset", "tuple", "typing.List", "typing.Sequence", "collections.abc.Sequence"}
@@ -107,7 +108,8 @@ class Rules:
         kind = self._names.dotted(written, scope)
         if kind in _NEVER_SENT:
             message = f"`{name.value}` cannot be sent to a model, as it is or holds `{kind.removeprefix('pathlib.')}`"
-            self._report(name, "NOLA3009", message, _NEVER_SENT[kind].format(each))
+            is_declaration = isinstance(binding, cst.Param) and name is binding.name
+            self._report(name, "NOLA3009", message, _AS_FILE if is_declaration else _NEVER_SENT[kind].format(each))
 
     def _tools(self, tools: cst.BaseExpression, prompt: Prompt) -> None:
         if not isinstance(tools, cst.List):  # a comprehension

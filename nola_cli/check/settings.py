@@ -21,7 +21,7 @@ READ_HERE = ("TY_CONFIG_FILE", "PYTHONPATH")
 
 
 def project_root(path: str, guesses: Iterable[Path] = ()) -> Path:
-    """As ty has it: a member of a workspace belongs to the folder above that holds the ty settings."""
+    """As in ty, a member of a workspace belongs to the folder above that holds the ty settings."""
     nearest = root_of(path, guesses)
     for folder in (nearest, *nearest.parents):
         with contextlib.suppress(NolaError):  # `Settings` reports it, if it is the project's own file.

@@ -23,8 +23,8 @@ class Store:
         self._version = ascii((sys.version, str(folder), state.code_stamp(Path(__file__).parent))).encode("ascii")
         self._saved: dict[str, Facts] = {}
         with contextlib.suppress(OSError):
-            seal, _, body = self._file.read_bytes().partition(b"\n")
-            if seal == self._seal(body):
+            checksum, _, body = self._file.read_bytes().partition(b"\n")
+            if checksum == self._checksum(body):
                 self._saved = json.loads(body)
         self.facts = dict(self._saved)
 
@@ -33,16 +33,16 @@ class Store:
             kept = {path: found for path, found in facts.items() if os.path.exists(path)}
             body = json.dumps(kept, separators=(",", ":")).encode("ascii")
             with contextlib.suppress(NolaError):
-                write_atomically(self._file, self._seal(body) + b"\n" + body, sync=False)
+                write_atomically(self._file, self._checksum(body) + b"\n" + body, sync=False)
 
-    def _seal(self, body: bytes) -> bytes:
-        """A cache is good for one Nola, Python and folder, and only while its own bytes are whole."""
+    def _checksum(self, body: bytes) -> bytes:
+        """It differs if the cache is damaged, or was written by another Nola or Python, or in another folder."""
         return hashlib.sha256(self._version + body).hexdigest().encode("ascii")
 
 
 @contextlib.contextmanager
 def open_store(root: Path) -> Iterator[Store]:
-    """In a project that cannot be written to, it is a temporary folder."""
+    """Lock the project's store. In a project that cannot be written to, use a temporary folder instead."""
     folder = root.resolve() / state.FOLDER / "check"
     with contextlib.ExitStack() as stack:
         try:

@@ -24,7 +24,7 @@ class Workspace:
         self.settings, self.known, self._buffers = settings, known, buffers
         self.facts: dict[str, Facts] = {}
         self._root = str(settings.root)
-        self._contents: dict[str, bytes] = {}
+        self.contents: dict[str, bytes] = {}  # What is put here before `load` stands in for the file on disk.
         self._scans: dict[str, Scan] = {}  # of changed files, until their trees are built
         self._listings: dict[str, frozenset[str]] = {}
         self._lookups: dict[tuple[str, str, int], tuple[str | None, list[str]]] = {}
@@ -61,17 +61,13 @@ class Workspace:
         if path in self._buffers:
             return self._buffers[path].tree_facts
         if "tree" not in self.facts[path]:
-            module = Module(path, self._contents[path], self._scans.pop(path, None))
+            module = Module(path, self.contents[path], self._scans.pop(path, None))
             self.facts[path] = self.known[path] = {**self.facts[path], "tree": module.tree_facts}
         return self.facts[path]["tree"]
 
     def module(self, path: str) -> Module:
         """A new one each time: its tree and position maps are too large to keep for every file."""
-        return self._buffers.get(path) or Module(path, self._contents[path])
-
-    def content(self, path: str) -> bytes:
-        """Of a file that was read from the disk."""
-        return self._contents[path]
+        return self._buffers.get(path) or Module(path, self.contents[path])
 
     def resolve(self, importer: str, name: str, level: int) -> str | None:
         """The project's file that an import names."""
@@ -85,7 +81,7 @@ class Workspace:
     def _facts(self, path: str) -> Facts:
         if path in self._buffers:
             return self._buffers[path].facts
-        content = self._contents[path] = source_bytes(path)
+        content = self.contents[path] = self.contents[path] if path in self.contents else source_bytes(path)
         digest = hashlib.sha256(content).hexdigest()
         if path not in self.known or self.known[path]["digest"] != digest:
             module = Module(path, content)

@@ -1,4 +1,4 @@
-"""Which files are known to be formatted. It is only ever a saving: a cache that cannot be read or written is empty."""
+"""Which files are known to be formatted. A cache that cannot be read or written counts as empty."""
 
 import contextlib
 import hashlib

@@ -1,4 +1,4 @@
-"""A result is given out only if it compiles to the same tree as its source, and if formatting it changes nothing."""
+"""Formatting sources. A result is returned only if it means the same as its source, and a second pass would keep it."""
 
 import ast
 import os

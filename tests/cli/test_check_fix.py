@@ -74,7 +74,7 @@ def test_a_fix_with_two_readings_is_only_offered(fixed):
 
 def test_diff_writes_nothing_and_fix_reports_what_is_left(tmp_path):
     write_files(tmp_path, {"a.pyn": BROKEN, "b.pyn": "print(nothing)\n", "pyproject.toml": ""})
-    assert "`nola check --fix` corrects 2." in nola("check", cwd=tmp_path).out
+    assert "`nola check --fix` corrects 2 of them." in nola("check", cwd=tmp_path).out
     diff = "--- a.pyn\n+++ a.pyn\n@@ -1,3 +1,2 @@\n-import os\n \n-..`a joke`: str\n+ask `a joke`: str\n"
     assert nola("check", "--diff", cwd=tmp_path) == (1, diff, "Would apply 2 fixes in 1 file.\n")
     assert (tmp_path / "a.pyn").read_text() == BROKEN
@@ -110,6 +110,16 @@ def test_a_file_with_no_faithful_tree_is_reported_and_left(command, tmp_path):
         assert (tmp_path / name).read_bytes() == source.encode()
         assert any(line.startswith(name) and "NOLA2030" in line for line in (result.out + result.err).splitlines())
     assert (tmp_path / "fine.pyn").read_text() != BROKEN + "x=1\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file modes and links")
+def test_modes_are_kept_and_links_are_not_followed(tmp_path):
+    write_files(tmp_path, {"p/a.pyn": BROKEN, "outside.pyn": BROKEN})
+    (tmp_path / "p/a.pyn").chmod(0o640)
+    (tmp_path / "p/link.pyn").symlink_to(tmp_path / "outside.pyn")
+    assert nola("check", "--fix", cwd=tmp_path / "p").err == "Applied 2 fixes in 1 file.\n"
+    assert (tmp_path / "p/a.pyn").stat().st_mode & 0o777 == 0o640
+    assert (tmp_path / "outside.pyn").read_text() == BROKEN
 
 
 def test_a_file_that_is_edited_meanwhile_is_left(tmp_path, monkeypatch):
