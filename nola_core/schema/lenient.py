@@ -41,6 +41,7 @@ def read(text: str) -> Any:
                 strict=False,
                 allow_duplicate_keys=False,
                 parse_float=Decimal,
+                parse_int=lambda digits, base=10: int(digits),  # Not hexadecimal, whose length has no limit.
                 parse_constant=jsontext.decoder.parse_constant,
             )
         except (ValueError, RecursionError, ArithmeticError):

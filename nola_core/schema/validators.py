@@ -52,7 +52,8 @@ class Validators:
         )
         may_branch = any(self._branches(union) for union in unions)
         is_open = any(_extra_keys(node) == "allow" for node in nodes)
-        self.can_try_twice = not (runs_user_code or may_branch or is_open)
+        forgives = any("on_error" in node or node.get("mode") == "left_to_right" for node in nodes)
+        self.can_try_twice = not (runs_user_code or may_branch or is_open or forgives)
         """Whether a strict first try, with no extra keys, is harmless and gives what the full reading would."""
 
     def build(self, own: Any, fail_fast: bool) -> Any:
@@ -223,7 +224,7 @@ def _picking(union: Core, members: dict[int, SchemaPosition]) -> Any:
         picked = pick(list(labels), value)
         return labels[picked[0]] if len(picked) == 1 else None
 
-    kinds = "; ".join(f"{label} has {', '.join(member.names) or 'no keys'}" for member, label in labels.items())
+    kinds = "; ".join(f"{label} has {_keys_of(member)}" for member, label in labels.items())
     by_label = {labels[member]: choices[at] for at, member in members.items()}
     classes = core_schema.tagged_union_schema(
         by_label | {_NOT_AN_OBJECT: core_schema.union_schema(list(by_label.values()))},
@@ -234,6 +235,11 @@ def _picking(union: Core, members: dict[int, SchemaPosition]) -> Any:
     others = [choice for at, choice in enumerate(union["choices"]) if at not in members]
     before = min(members)
     return union | {"choices": [*others[:before], (classes, "object"), *others[before:]]}
+
+
+def _keys_of(member: SchemaPosition) -> str:
+    fields = member.choices[0]["properties"].items()
+    return ", ".join(f"{key}={node['const']}" if "const" in node else key for key, node in fields) or "no keys"
 
 
 def _extra_keys(node: Core) -> Any:

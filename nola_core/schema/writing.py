@@ -7,7 +7,6 @@ from collections.abc import Mapping, Set
 from enum import Enum, Flag
 from typing import Any
 
-from pydantic import BaseModel, RootModel
 from pydantic_core import to_jsonable_python
 
 from nola_core import jsontext
@@ -26,14 +25,14 @@ def wire_form(value: Any, place: SchemaPosition) -> Any:
 
 
 def _write(value: Any, place: SchemaPosition) -> Any:
-    if isinstance(value, RootModel):
+    if getattr(type(value), "__pydantic_root_model__", False):
         return _write(value.root, place)
     if inner := next((node for node in place.choices if "contentSchema" in node), None):  # Pydantic's `Json[T]`.
         return value and jsontext.dumps(_write(value, place.at([inner["contentSchema"]])))
     if isinstance(value, Enum):
         is_one_name = isinstance(value, Flag) and "array" not in place.kinds
         return value.name if is_one_name else to_jsonable_python(spelt(value))
-    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+    if _is_model(value) or dataclasses.is_dataclass(type(value)):
         return _instance(value, place)
     if isinstance(value, Mapping):
         return _mapping(value, place)
@@ -46,6 +45,10 @@ def _write(value: Any, place: SchemaPosition) -> Any:
         members = {member for member in place.members.values() if member.value == value}
         return _write(members.pop(), place) if len(members) == 1 else value
     return to_jsonable_python(value)
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(type(value), "model_fields")
 
 
 def _instance(value: Any, place: SchemaPosition) -> Any:
@@ -62,7 +65,7 @@ def _instance(value: Any, place: SchemaPosition) -> Any:
                 return data | {key: _write(item, member.field(key)) for key, item in extra.items()}
     if place.objects and all(CLASS in node and not issubclass(node[CLASS].cls, dict) for node in place.objects):
         raise TypeError(f"a `{type(value).__name__}` does not belong here")
-    return _mapping(dict(value) if isinstance(value, BaseModel) else vars(value), place)
+    return _mapping(dict(value) if _is_model(value) else vars(value), place)
 
 
 def _mapping(value: Mapping[Any, Any], place: SchemaPosition) -> dict[str, Any]:

@@ -63,7 +63,7 @@ ONE_MEANING = [
     (Bill, "Here:\n```js\n{Payer_name: 'Ann', status: 'Paid', sent: True,} \n```\nDone.", bill()),
     (Bill, f"They want a bill.\n</think>\n\n{{{FIELDS},}}", bill()),
     (Loose, '{"Total": 5, "sender": "Ann"}', Loose(total=5, **{"from": "Ann"})),
-    (list[str], "['a', 'b',]", ["a", "b"]),
+    (list[str], "['\\ud83d\\ude42', '\\udce9',]", ["🙂", "\\udce9"]),
     (list[Team], '["Sales", "REPAIR"]', ["sales", "repair"]),
     (list[float], "[.5, +1, 2.]", [0.5, 1, 2]),
     (list[Decimal], "[98765432109876543.21,]", [Decimal("98765432109876543.21")]),

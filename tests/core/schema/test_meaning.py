@@ -118,7 +118,7 @@ def test_the_tag_picks_the_class():
 
     assert answer(list[Approve | Reject], '[{"type": "Reject", "reason": "x"}]') == [Reject(reason="x")]
     assert called(decide, {"verdict": {"type": "Reject", "reason": "x"}}).text == "Reject"
-    assert "exactly one kind" in correction(Approve | Reject, '{"reason": "x"}')
+    assert "Reject has type=Reject, reason" in correction(Approve | Reject, '{"reason": "x"}')
 
 
 @pytest.mark.parametrize("config", [{"extra": "allow"}, {"extra": "forbid", "strict": True}])

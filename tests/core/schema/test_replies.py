@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Annotated, Literal, NamedTuple
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, OnErrorOmit, field_validator
 
 from nola_core.schema.answers import answer_for
 from tests.support.probes import answer, correction
@@ -102,6 +102,7 @@ def test_no_fragment_or_guess_is_taken(text):
         (Literal["flat tyre", "chain"], "flat tyre", "flat tyre"),
         (Literal[10, 20], "20", 20),
         (Size, "10", Size.SMALL),
+        (list[OnErrorOmit[int]], '[1, "2", "x"]', [1, 2]),
         (date, "2027-01-02", date(2027, 1, 2)),
         (Pair, '["a", 1]', Pair("a", 1)),
         (tuple[str, int], '["a", 1]', ("a", 1)),
