@@ -41,11 +41,16 @@ def read(text: str) -> Any:
                 strict=False,
                 allow_duplicate_keys=False,
                 parse_float=Decimal,
-                parse_int=lambda digits, base=10: int(digits),  # Not hexadecimal, whose length has no limit.
+                parse_int=_whole_number,
                 parse_constant=jsontext.decoder.parse_constant,
             )
         except (ValueError, RecursionError, ArithmeticError):
             raise strict from None
+
+
+def _whole_number(digits: str, base: int = 10) -> int:
+    """In base 10 only: Python would read a hexadecimal number that is too long to write again."""
+    return int(digits)
 
 
 def _as_json5(token: re.Match[str]) -> str:
