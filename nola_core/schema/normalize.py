@@ -31,7 +31,6 @@ TIME_FORMATS = {"date": "2027-01-31", "date-time": "2027-01-31T09:30:00", "time"
 _DIGITS = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 _NOT_FINITE = re.compile(r"(?i)\s*[-+]?(nan|inf|infinity|[\d_.]+e\+?\d{3,})\s*")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_decode = json.JSONDecoder(parse_float=Decimal, parse_constant=jsontext.decoder.parse_constant).decode
 
 Path = tuple[str | int, ...]
 
@@ -44,8 +43,21 @@ def check_size(text: str) -> None:
             raise Invalid([f"(root): the JSON holds more than {MAX_VALUES:,} values"])
 
 
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data = dict(pairs)
+    for key, value in pairs if len(data) < len(pairs) else ():
+        if data[key] != value:
+            raise invalid([((key,), "this key is given twice, with different values")])
+    return data
+
+
+_decode = json.JSONDecoder(
+    parse_float=Decimal, parse_constant=jsontext.decoder.parse_constant, object_pairs_hook=_object
+).decode
+
+
 def decode(text: str) -> Any:
-    """Strict JSON as plain data, with a Decimal for each fraction. Raises NotJSON."""
+    """Strict JSON as plain data, with a Decimal for each fraction. Raises NotJSON, or Invalid for a repeated key."""
     check_size(text)
     try:
         return _decode(text)

@@ -81,9 +81,12 @@ class Shape:
         """The value, if the text is JSON that needs no normalizing, as most is. Otherwise NOT_EXACT."""
         if self._can_try_twice and len(text) <= MAX_VALUES and not (self._doubt and self._doubt(text)):
             try:
-                return self._validator_for(text).validate_json(text, strict=True, extra="forbid")
+                value = self._validator_for(text).validate_json(text, strict=True, extra="forbid")
             except ValidationError:
-                pass
+                return NOT_EXACT
+            if "{" in text:
+                decode(text)  # Pydantic takes the last of a repeated key, which would be a guess.
+            return value
         return NOT_EXACT
 
     def validate(self, data: Any, context: Any = None) -> Any:

@@ -129,7 +129,7 @@ def test_tools_on_sqlite():
         intent.run()
         assert model.requests[1].transcript[-1].data == [{"id": 1, "part": "chain"}]
         with raises("NOLA3009") as caught:
-            look("1 as id, 2 as ID")[1].run()
+            look("1 as id, 2 as id")[1].run()
         assert "two columns" in caught.value.message
         with raises("NOLA3021") as caught:
             gather([look("1")[1]]).run()

@@ -23,9 +23,9 @@ def test_a_line_that_is_being_written_is_no_fault():
     assert len(list(scan([line, line[:100], line[100:]], "ledger"))) == 1
 
 
-def test_a_number_that_no_float_holds_is_an_invalid_argument():
-    tool = Tool("take", "", {"properties": {"n": {"multipleOf": 0.5}}}, print)
-    assert "too large a number" in called(tool, '{"n": ' + "9" * 400 + "}").text
+def test_a_number_that_no_float_holds_is_checked_exactly():
+    tool = Tool("take", "", {"properties": {"n": {"multipleOf": 2.5}}}, lambda n: "ran")
+    assert [called(tool, '{"n": ' + digit * 400 + "}").outcome for digit in "59"] == ["ok", "invalid"]
 
 
 def test_a_model_name_of_another_type_does_not_spoil_the_ledger(tmp_path):
