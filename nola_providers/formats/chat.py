@@ -26,8 +26,9 @@ from nola_providers.formats.codec import (
 from nola_providers.formats.turn import TurnPlan
 from nola_providers.schemas.nodes import Json
 
-_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
-_CACHE_READS = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens")
+_REASONING = {"reasoning_content", "reasoning", "reasoning_details"}
+_CACHE_READS = {"prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens"}
+"""Where other hosts count the tokens that were read from their cache."""
 _WINDOW_FULL = ("model_length", "model_context_window_exceeded")
 _PASSING_FAULTS = ("error", "network_error", "insufficient_system_resource", "abort")
 _STOPS: dict[str, Literal["end", "length", "refusal"]] = {
@@ -98,39 +99,34 @@ class Chat(Codec):
         if not usage:
             return Usage()
         read, details = count(usage, "prompt_tokens"), usage.get("prompt_tokens_details")
+        written = output_tokens(usage, "total_tokens", read, count(usage, "completion_tokens"))
         cached = count(details, "cached_tokens")
-        for key in _CACHE_READS:
-            if key in usage:
-                cached = cached or count(usage, key)
-        return Usage(
-            read,
-            output_tokens(usage, "total_tokens", read, count(usage, "completion_tokens")),
-            cached,
-            count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens"),
-        )
+        cache_write = count(details, "cache_write_tokens")
+        for key in usage.keys() & _CACHE_READS:
+            cached = max(cached, count(usage, key))
+        return Usage(read, written, cached, cache_write or count(usage, "cache_creation_input_tokens"))
 
     def decode(self, data: Json, turn: TurnPlan) -> Reply:
         # Some gateways spread one reply over several choices. Those that `n` asks for are alternatives instead.
         choices = data["choices"][:1] if turn.options.get("n", 1) != 1 else data["choices"]
         stop, message = _stop(choices[0]), choices[0]["message"]
-        calls: list[Json] = []
-        for choice in choices:
+        calls = message.get("tool_calls") or []
+        for choice in choices[1:]:
             stop = _stop(choice) if stop == "end" else stop
-            calls += choice["message"].get("tool_calls") or ()
-        fields = {key: message[key] for key in _REASONING if message.get(key)}
-        extras = [call.get("extra_content") for call in calls]
-        return Reply(
-            message.get("refusal") or text_of(message.get("content")),
-            [
+            calls = [*calls, *(choice["message"].get("tool_calls") or ())]
+        refusal = message.get("refusal")
+        text = refusal or text_of(message.get("content"))
+        reply = Reply(text, (), self.usage(data), "refusal" if refusal else stop, data.get("model") or "")
+        reply.response_id = data.get("id") or ""
+        if calls or not _REASONING.isdisjoint(message):
+            reply.tool_calls = [
                 ToolCall(call["function"]["name"], arguments_of(call["function"]), call.get("id") or "")
                 for call in calls
-            ],
-            self.usage(data),
-            "refusal" if message.get("refusal") else stop,
-            data.get("model") or "",
-            {"state": {"message": fields, "calls": extras}} if fields or any(extras) else None,
-            response_id=data.get("id") or "",
-        )
+            ]
+            fields = {key: value for key, value in message.items() if value and key in _REASONING}
+            extras = [call.get("extra_content") for call in calls]
+            reply.native = {"state": {"message": fields, "calls": extras}} if fields or any(extras) else None
+        return reply
 
 
 def _stop(choice: Json) -> Literal["end", "length", "refusal"]:

@@ -93,6 +93,9 @@ _cache: Cache[Toolset] = Cache(256)
 
 def toolset(tools: Sequence[Tool], codec: Codec, profile: Profile) -> Toolset:
     # The cache keeps the tools' schemas and never the tools, which hold the user's closures.
-    schemas = [tool.parameters for tool in tools]
-    key = codec, id(profile), *[(tool.name, tool.description, id(tool.parameters)) for tool in tools]
-    return _cache.get(key, lambda: Toolset(tools, codec, profile), keep=(profile, schemas))
+    key: list[object] = [codec, id(profile)]
+    keep: list[object] = [profile]
+    for tool in tools:
+        key += tool.name, tool.description, id(tool.parameters)
+        keep.append(tool.parameters)
+    return _cache.get(tuple(key), lambda: Toolset(tools, codec, profile), keep)

@@ -5,7 +5,6 @@ Any other model gets the text and the calls alone.
 """
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from nola_core.values.messages import AssistantMessage, Message, UserMessage
 from nola_providers.formats.codec import ACKNOWLEDGEMENT, Codec, EchoedCall, Result
@@ -28,20 +27,21 @@ class Transcript:
         if messages[:done] != self._messages:  # The same objects compare by identity, so this is quick.
             done, self._items = 0, []
         codec, items = self._codec, list(self._items)
-        for _, group in groupby(messages[done:], type):
-            results = []
-            for message in group:
-                if isinstance(message, UserMessage):
-                    if not turn.profile.user_after_result and items and items[-1].get("role") == "tool":
-                        items += codec.assistant(ACKNOWLEDGEMENT, (), None, turn)
-                    items += codec.user(message.content, turn)
-                elif isinstance(message, AssistantMessage):
-                    items += self._assistant(message, turn)
-                else:
-                    call_id = self._sent_ids.get(message.call_id, message.call_id)
-                    results.append(Result(call_id, turn.toolset.sent_name(message.name), message))
-            if results:
-                items += codec.results(results, items[-1], turn)
+        results: list[Result] = []
+        for position in range(done, len(messages)):
+            message = messages[position]
+            if isinstance(message, UserMessage):
+                if not turn.profile.user_after_result and items and items[-1].get("role") == "tool":
+                    items += codec.assistant(ACKNOWLEDGEMENT, (), None, turn)
+                items += codec.user(message.content, turn)
+            elif isinstance(message, AssistantMessage):
+                items += self._assistant(message, turn)
+            else:
+                call_id = self._sent_ids.get(message.call_id, message.call_id)
+                results.append(Result(call_id, turn.toolset.sent_name(message.name), message))
+                if position + 1 == len(messages) or messages[position + 1].role != "tool":
+                    items += codec.results(results, items[-1], turn)
+                    results = []
         self._messages, self._items = messages, items
         return items
 

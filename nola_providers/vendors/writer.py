@@ -100,7 +100,7 @@ class Writer(Connection):
         for call in reply.tool_calls:
             if not isinstance(call.name, str):
                 raise TypeError
-            call.id = str(call.id)
+            call.id = jsontext.encodable(str(call.id))
             turn.toolset.restore(call)
             if call.id and not self.profile.call_id.fullmatch(call.id):
                 reply.native = reply.native or {}
@@ -110,7 +110,7 @@ class Writer(Connection):
             reply.text = restore(reply.text, turn.answer) if turn.answer else reply.text
         if reply.native:
             reply.native = {**_storable(reply.native), "by": turn.signature}
-        reply.response_id = str(reply.response_id)
+        reply.response_id = jsontext.encodable(str(reply.response_id))
         return reply
 
     async def respond(self, request: Request, io: IO) -> Reply:
@@ -150,8 +150,9 @@ class Writer(Connection):
             reply = self.decode(data, turn)
         except _UNREADABLE as error:
             raise self.discarded(self.fault(error, data), self._usage_in(data), request) from None
-        calls = [f"{call.name} {call.arguments}" for call in reply.tool_calls]
-        self.endpoint.refuse_echo(" ".join([reply.text, reply.model, reply.response_id, *calls]), sent)
+        self.endpoint.refuse_echo(f"{reply.text} {reply.model} {reply.response_id}", sent)
+        for call in reply.tool_calls:
+            self.endpoint.refuse_echo(f"{call.name} {call.arguments}", sent)
         return reply
 
     def _usage_in(self, data: Json) -> Usage:

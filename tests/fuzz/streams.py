@@ -22,6 +22,7 @@ WORDS = [
     *(b"data: ", b"\n\n", b"\r\n", b"\r", b"event: error\n", b"error: ", b": ping\n", b"[DONE]", b"\xef\xbb\xbf"),
     *(b'"error":{"code":500},', b'"pause_turn"', b'"CONTINUATION","continuationToken":"a"', b'"thought":true,'),
     *(b'"promptFeedback":{"blockReason":"a"},', b'"phase":"commentary",', b'"reasoning_details":[{}],', b'"refusal"'),
+    *(b'"usage":{"total_tokens":9},', b'"x_groq":{},', b'"index":1,', b'"fp_ollama"', b'"length"', b'"{}"'),
 ]
 FAKES = [*WRITERS, FakeTypesafe]
 

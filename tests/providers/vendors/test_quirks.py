@@ -286,3 +286,9 @@ def test_an_enum_that_openai_cannot_enforce_is_not_strict(run_once, labels, stri
     fake = FakeResponses([labels[0]])
     assert run_once(fake.model(), ask("which?", returns=Literal[labels])) == labels[0]
     assert fake.bodies[0]["text"]["format"]["strict"] == strict
+
+
+def test_a_call_id_that_is_not_valid_unicode_can_still_be_saved(run_once):
+    chat = Conversation()
+    run_once(FakeGemini([Calls(("order", RIM, "\ud800")), "done"]).model(), ask("go", [order]).with_conversation(chat))
+    assert len(Conversation.model_validate_json(chat.model_dump_json()).messages) == 4
