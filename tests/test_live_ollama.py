@@ -81,7 +81,9 @@ def test_a_prompt_past_the_window_is_read_whole():
 
 def test_a_reply_that_fills_the_window_is_asked_for_again():
     with using(model=ollama(SMALL_MODEL, params=PARAMS | {"max_output_tokens": 400})) as receipts:
-        answer = ask("Repeat the first three sentences of", {"notice": FILLER[:850]}, returns=tuple[str, str, str]).run()
+        answer = ask(
+            "Repeat the first three sentences of", {"notice": FILLER[:730]}, returns=tuple[str, str, str]
+        ).run()
     [fault] = receipts[0].turns[0].faults
     assert isinstance(fault.error, ContextOverflow) and fault.usage.output_tokens and len(answer) == 3
 

@@ -27,6 +27,7 @@ from nola_providers.schemas.nodes import Json
 DEFAULT_CAP = 16_000
 """The format requires a cap, and this one is low enough for a reply that is not streamed."""
 
+_CACHED = {"type": "ephemeral"}
 _FINISHED = (None, "end_turn", "stop_sequence", "tool_use")
 _CUT_OFF = ("max_tokens", "pause_turn")
 _DELTA_FIELDS = {
@@ -95,7 +96,7 @@ class Messages(Codec):
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         uses = [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.args} for call in calls]
         if native:
-            each = iter(uses)  # The same calls, but with ids and arguments that the vendor will take back.
+            each = iter(uses)  # The same calls, with ids and arguments made valid.
             blocks = [
                 block | next(each, {}) if block["type"] == "tool_use" else block
                 for block in native
@@ -131,13 +132,13 @@ class Messages(Codec):
             model=turn.model,
             max_tokens=turn.max_output_tokens or DEFAULT_CAP + budget,
             system=turn.system or None,
-            messages=transcript,
+            messages=transcript if turn.tools else _with_history_cached(transcript),
             tools=turn.tools,
             output_config=output or None,
             thinking=thinking,
             temperature=turn.temperature,
-            # Writing the cache costs extra, so it is asked for only where another turn is likely.
-            cache_control={"type": "ephemeral"} if turn.tools or not turn.is_first else None,
+            # Writing the cache costs extra, so the whole request is cached only where another turn is likely.
+            cache_control=_CACHED if turn.tools else None,
             stream=turn.streamed or None,
         )
 
@@ -182,6 +183,17 @@ class Messages(Codec):
     def join(self, earlier: Json, later: Json) -> Json:
         usage = summed(earlier.get("usage"), later.get("usage"))
         return {**later, "content": earlier["content"] + later["content"], "usage": usage}
+
+
+def _with_history_cached(transcript: list[Json]) -> list[Json]:
+    """Cache up to the last reply. The next ask shares that much, in a conversation or with the same examples."""
+    if len(transcript) < 2 or transcript[-2]["role"] != "assistant" or isinstance(transcript[-2]["content"], str):
+        return transcript
+    *earlier, reply, last = transcript
+    *blocks, final = reply["content"]
+    if final["type"] != "text":
+        return transcript
+    return [*earlier, {**reply, "content": [*blocks, {**final, "cache_control": _CACHED}]}, last]
 
 
 def _blocks(content: Sequence[str | Attachment]) -> list[Json]:

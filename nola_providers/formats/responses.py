@@ -64,7 +64,7 @@ class Responses(Codec):
     def assistant(self, text: str, calls: Sequence[EchoedCall], native: Any, turn: TurnPlan) -> list[Json]:
         sent = [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls]
         if native:
-            each = iter(sent)  # The same calls, but with ids and arguments that the vendor will take back.
+            each = iter(sent)  # The same calls, with ids and arguments made valid.
             return [_echo(item, next(each, {})) if item["type"] == "function_call" else item for item in native]
         return (
             [{"type": "message", "role": "assistant", "content": text or NO_TEXT}, *sent] if text or not calls else sent

@@ -42,7 +42,6 @@ class TurnPlan:
     def __init__(self, request: Request, model: str, codec: Codec, profile: Profile, params: Mapping[str, Any]) -> None:
         self.model, self.profile = model, profile
         self.system = request.system
-        self.is_first = len(request.transcript) == 1
         self.streamed = request.on_text is not None
         if params:
             self._take_params(params)

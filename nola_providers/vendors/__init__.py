@@ -2,11 +2,11 @@
 
 A config that replays imports this too, so nothing else here loads before a model's first request.
 
-    hosts.py        where each vendor's requests go; cloud_auth.py signs those of the clouds
-    connect.py      picks a model's wire format and profile, which are in `formats`
-    connection.py   what all models at a host share
-    writer.py       sends a request and reads its reply; decider.py does so for a decision model
-    ollama_window.py keeps Ollama from cutting a prompt
+    hosts.py           where each vendor's requests go; cloud_auth.py signs those of the clouds
+    connect.py         picks a model's wire format and profile, which are in `formats`
+    connection.py      what all models at a host share
+    writer.py          sends a request and reads its reply; decider.py does so for a decision model
+    ollama_window.py   keeps Ollama from cutting a prompt
 """
 
 from __future__ import annotations
@@ -161,7 +161,7 @@ class Vendor(Provider):
         return self._connect().request_body(request)
 
     async def respond(self, request: Request, io: IO) -> Reply:
-        request.attempt.state["vendor"] = self._vendor  # For observers, which see no model.
+        request.attempt.state["vendor"] = self._vendor  # For observers, which are not given the model.
         try:
             return await self._connect().respond(request, io)
         except ProviderError as error:
@@ -231,6 +231,6 @@ def _check(vendor: str, model: object, options: Mapping[str, Any]) -> None:
         raise refuse("takes `params` as a mapping", 'write params={"max_output_tokens": 500}')
     for key, value in params.items():
         if key not in _PARAMS:
-            raise refuse(f"has no param `{key}`", f"use one of: {', '.join(_PARAMS)}; the last takes a vendor's own")
+            raise refuse(f"has no param `{key}`", f"use one of: {', '.join(_PARAMS)}; the last holds any other")
         if not isinstance(value, _PARAMS[key] | None):
             raise refuse(f"cannot take a {type(value).__name__} as `{key}`", "give what .with_params(...) takes")

@@ -359,7 +359,8 @@ class FakeMessages(Fake):
         return {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}
 
     def prefix(self, body, length):
-        return jsontext.dumps([body.get("system"), body.get("tools"), body["messages"][:length]])
+        text = jsontext.dumps([body.get("system"), body.get("tools"), body["messages"][:length]])
+        return text.replace(',"cache_control":{"type":"ephemeral"}', "")
 
     def check(self, body):
         require(not body.keys() & {"temperature", "top_p", "top_k", "tool_choice"}, "not supported with this model")

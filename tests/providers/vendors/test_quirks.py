@@ -292,3 +292,16 @@ def test_a_call_id_that_is_not_valid_unicode_can_still_be_saved(run_once):
     chat = Conversation()
     run_once(FakeGemini([Calls(("order", RIM, "\ud800")), "done"]).model(), ask("go", [order]).with_conversation(chat))
     assert len(Conversation.model_validate_json(chat.model_dump_json()).messages) == 4
+
+
+def test_worked_examples_go_as_earlier_turns_and_claude_caches_only_those(vendor, run_once):
+    fake = vendor([3, 5])
+    for word in ("hub", "chain"):
+        run_once(
+            fake.model(), ask("the length of", {"word": word}, returns=int).with_examples([("rim", 3), ("tyre", 4)])
+        )
+    if fake.api == "messages":
+        first, second = (body["messages"] for body in fake.bodies)
+        assert first[:-1] == second[:-1] and first[-2]["content"][-1]["cache_control"]
+        assert json.dumps(fake.bodies[0]).count("cache_control") == 1
+    assert all(word in json.dumps(fake.bodies[1]) for word in ("rim", "tyre", "chain"))
