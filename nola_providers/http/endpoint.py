@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 from nola_core import jsontext
@@ -16,7 +15,7 @@ from nola_core.concurrency.io import IO
 from nola_core.config.settings import is_offline
 from nola_core.errors import NolaError, ProviderError
 from nola_core.models.protocol import Request, call_in_time
-from nola_core.redaction import keys_in_use, scrub, use_keys
+from nola_core.redaction import HIDDEN, keys_in_use, mask_keys, scrub, use_keys
 from nola_providers.http import keys
 from nola_providers.http.address import Address, parse
 from nola_providers.http.bodies import OnEvent, read_reply
@@ -56,6 +55,9 @@ class Endpoint:
         self._api_key, self._api_key_env, self._auth = api_key, api_key_env, auth
         self._base_url, self._transport, self._explain = base_url, transport, explain
         self._headers = dict(headers or {})
+        # Not cached properties: an error raised in one would be placed in functools, and not at the user's ask.
+        self._parsed: tuple[str, Address] | None = None
+        self._resolution: ResolvedEndpoint | None = None
 
     def __repr__(self) -> str:
         return f"<endpoint of {self.host.label}>"
@@ -65,8 +67,12 @@ class Endpoint:
         """The argument, or else the host's variable, or else the vendor's own. It may hold a password."""
         return self._location[0]
 
-    @cached_property
+    @property
     def _location(self) -> tuple[str, Address]:
+        self._parsed = self._parsed or self._parse_base_url()
+        return self._parsed
+
+    def _parse_base_url(self) -> tuple[str, Address]:
         if self._base_url is None:
             source = self.host.base_url_env
             url = os.environ.get(source, "").strip() or self.host.base_url
@@ -82,7 +88,9 @@ class Endpoint:
 
     def scrub(self, text: str) -> str:
         """What a server said of the last request, made fit for an error: free of secrets, on one line, and short."""
-        text = " ".join(scrub(text[: 20 * _EXCERPT], keys.secrets_in_use.get()).split())
+        # An ask that an observer makes during a stream replaces `secrets_in_use`, so that is not relied on alone.
+        secrets = (*keys.secrets_in_use.get(), *(self._resolution.secrets if self._resolution else ()))
+        text = " ".join(mask_keys(scrub(text[: 20 * _EXCERPT], secrets), mask=HIDDEN).split())
         return text if len(text) <= _EXCERPT else text[:_EXCERPT] + "..."
 
     def refuse_echo(self, text: str, sent: bytes) -> None:
@@ -107,9 +115,9 @@ class Endpoint:
 
         A stream is of server-sent events or, with `json_lines`, has one JSON object on each line.
         """
-        if self._is_remote:
-            _refuse_if_offline(self._location[1])  # Before the key, which an offline machine is right not to have.
         resolved = self._resolved
+        if resolved.is_remote:
+            _refuse_if_offline(resolved.server)
         headers = resolved.headers
         use_keys(resolved.keys)
         keys.secrets_in_use.set(resolved.secrets)
@@ -130,13 +138,16 @@ class Endpoint:
             error = request.timed_out()
         raise error
 
-    @cached_property
-    def _is_remote(self) -> bool:
-        return self._transport is None and not self._location[1].is_loopback
-
-    @cached_property
+    @property
     def _resolved(self) -> ResolvedEndpoint:
+        self._resolution = self._resolution or self._resolve()
+        return self._resolution
+
+    def _resolve(self) -> ResolvedEndpoint:
         host, address = self.host, self._location[1]
+        is_remote = self._transport is None and not address.is_loopback
+        if is_remote:
+            _refuse_if_offline(address)  # Before the key, which an offline machine is right not to have.
         own = keys.checked_headers(self._headers, "`headers`")
         brings_own = callable(self._api_key) or (self._auth and self._api_key is UNSET and not self._api_key_env)
         key = "" if brings_own else self._find_key(self._api_key)
@@ -164,7 +175,7 @@ class Endpoint:
 
             sender = AuthSender(self._auth, sender, self._before_auth_sends)
         hide_keys_in_logs()
-        return ResolvedEndpoint(address, server, sender, headers, tuple(secrets), has_key)
+        return ResolvedEndpoint(address, server, sender, headers, tuple(secrets), has_key, is_remote)
 
     def _find_key(self, passed: object) -> str:
         return keys.find_key(self.host, self._location[1], passed, self._api_key_env, self._base_url is not None)
@@ -224,9 +235,10 @@ class ResolvedEndpoint:
         headers: dict[str, str],
         secrets: tuple[str, ...],
         has_key: bool,
+        is_remote: bool,
     ) -> None:
         self.address, self.server, self.sender = address, server, sender
-        self.headers, self.secrets, self.has_key = headers, secrets, has_key
+        self.headers, self.secrets, self.has_key, self.is_remote = headers, secrets, has_key, is_remote
         self.keys = keys.keys_among(headers, address)
         self.targets: dict[str, str] = {}
 

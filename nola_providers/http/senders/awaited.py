@@ -33,7 +33,8 @@ _NO_LOCK = contextlib.nullcontext()
 class _Connection(httpcore.AsyncNetworkBackend):
     """One connection, whose every wait ends at the deadline of the request that has borrowed it."""
 
-    def __init__(self, route: Route, origin: httpcore.Origin) -> None:
+    def __init__(self, route: Route, origin: httpcore.Origin, buffer: memoryview) -> None:
+        self.buffer = buffer
         self.request: Request = NO_REQUEST
         self.core = httpcore.AsyncConnectionPool(network_backend=self, **pool_options(route)).create_connection(origin)
         self._stream: _Stream | None = None
@@ -46,7 +47,7 @@ class _Connection(httpcore.AsyncNetworkBackend):
         return stream
 
     def remove_locks(self) -> None:
-        """httpcore's locks cost each request three trips round the event loop, which is a quarter of its CPU time.
+        """httpcore's locks cost each request three trips round the event loop, which is a fifth of its CPU time.
 
         They guard nothing here, as one request at a time borrows a connection. Should httpcore rename them, this does
         nothing.
@@ -63,7 +64,7 @@ class _Connection(httpcore.AsyncNetworkBackend):
             self._stream.abort()
 
 
-class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
+class _Stream(asyncio.BufferedProtocol, httpcore.AsyncNetworkStream):
     """Bytes between asyncio, which pushes them, and httpcore, which pulls them."""
 
     def __init__(self, connection: _Connection) -> None:
@@ -81,8 +82,11 @@ class _Stream(asyncio.Protocol, httpcore.AsyncNetworkStream):
         self._transport = cast(asyncio.Transport, transport)
         self._socket = transport.get_extra_info("socket")
 
-    def data_received(self, data: bytes) -> None:
-        self._unread += data
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._connection.buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unread += self._connection.buffer[:nbytes]
         if len(self._unread) > _READ_AHEAD:
             self._transport.pause_reading()
         self._wake()
@@ -178,7 +182,8 @@ class AwaitedExchange(LoopExchange, ResponseHeaders):
             state.idle = IdleConnections()
             state.on_end = state.idle.drop
         self._idle: IdleConnections[_Connection] = state.idle
-        self._connection = self._idle.take(self._route) or _Connection(self._route, self._outgoing.url.origin)
+        idle = self._idle.take(self._route)
+        self._connection = idle or _Connection(self._route, self._outgoing.url.origin, state.buffer)
         self._connection.request = self.request
         try:
             self._response = await self._connection.core.handle_async_request(self._outgoing)

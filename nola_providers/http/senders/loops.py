@@ -21,6 +21,8 @@ class LoopState:
         self.loop = loop
         self.slots = asyncio.Semaphore(_connection_cap(loop))
         self.idle: Any = None
+        self.buffer = memoryview(bytearray(2**16))
+        """Every connection receives into this, and copies out at once. asyncio would allocate 256 KiB for each read."""
         self.on_end: Callable[[], None] | None = None
         self.watcher = self._watch()
 

@@ -12,7 +12,7 @@ import pytest
 
 from nola_core import ask, gather, using
 from nola_providers import anthropic, constant, openai, with_retry
-from tests.support.chat import Awaited, Blocking, echo, either_way, question, said
+from tests.support.chat import Awaited, Blocking, echo, either_way, piece, question, said
 from tests.support.server import Raw, Response, serve
 
 TOKEN = "ya29.planted-Token0123456789abcdef"
@@ -205,3 +205,15 @@ def test_a_reply_that_holds_the_token_is_refused(options):
         error = Blocking().error(question(openai("m", base_url=server.url, **options)))
     assert "holds your key" in error.message
     assert "planted" not in str(error)
+
+
+def test_secrets_stay_hidden_when_an_observer_asks_during_a_stream():
+    def judge(event):
+        if event.kind == "text":
+            question(openai("judge", base_url=other.url)).run()
+
+    failing = Response([piece("a"), f'data: {{"error": "bad {TOKEN} for team-blue"}}\n\n'.encode()])
+    with serve(echo) as other, serve(lambda _: failing) as server, using(observers=[judge]):
+        model = openai("m", base_url=server.url, api_key=lambda: TOKEN, headers={"X-Team": "team-blue"})
+        error = Blocking().error(question(model), streamed=True)
+    assert other.requests and error.message.endswith("bad [hidden] for [hidden]")

@@ -107,6 +107,7 @@ def test_a_missing_key_is_named(make, name):
     error = failure(question(make("m")))
     assert error.code == "NOLA3003"
     assert name in error.hint
+    assert error.diagnostic.path.endswith("chat.py")  # Where `question` makes the ask.
 
 
 @pytest.mark.parametrize(
