@@ -216,6 +216,7 @@ def test_no_command_shows_or_writes_a_key(place, echo, tmp_path):
 
 
 @pytest.mark.parametrize(("key", "task"), [(KEY, f"repeat {KEY}"), ("sk-no-key-required", "name a placeholder")])
-def test_a_reply_may_hold_a_key_that_the_model_could_know(key, task):
-    with using(model=fakes.FakeLocal([key]).model(api_key=key)):
+def test_a_reply_may_hold_a_key_that_the_model_could_know(key, task, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", KEY)
+    with using(model=fakes.FakeLocal([key]).model(api_key=key), send_secrets=["SHOP_API_KEY"]):
         assert ask(task).run() == key
