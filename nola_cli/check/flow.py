@@ -26,7 +26,7 @@ Block = cst.Module | cst.BaseSuite | cst.SimpleStatementLine
 class FlowRules:
     def __init__(self, reporter: Reporter, names: Names, prompts: list[Prompt]) -> None:
         self._names, self._report, self._prompts = names, reporter.report, prompts
-        self._before_last_ask, self._assigned_in = cache(self._find_before_last_ask), cache(_assigned_in)
+        self._assigned_in, self._followed = cache(_assigned_in), dict[Block, set[cst.CSTNode]]()
         # A module's context also reaches its functions and stored intents, wherever they stand.
         self._has_deferred_asks = any(
             prompt.scope.parent or type(prompt.node) is not nodes.Ask for prompt in prompts if prompt.kind != "context"
@@ -65,11 +65,13 @@ class FlowRules:
                 return True
         return False
 
-    def _find_before_last_ask(self, block: Block, scope: Scope) -> set[cst.CSTNode]:
-        body: list[cst.CSTNode] = list(block.body)
-        while body and not self._may_ask([body.pop()], scope, besides=()):
-            pass
-        return set(body)
+    def _before_last_ask(self, block: Block, scope: Scope) -> set[cst.CSTNode]:
+        if block not in self._followed:
+            body: list[cst.CSTNode] = list(block.body)
+            while body and not self._may_ask([body.pop()], scope, besides=()):
+                pass
+            self._followed[block] = set(body)
+        return self._followed[block]
 
     def _must_be_followed(self, statement: Prompt) -> None:
         node, scope = statement.node, statement.scope

@@ -55,6 +55,10 @@ class _List(list[Any]):
 Value = Function | _Class | _Import | list[Any] | str | None
 
 
+def _holds_tools(subject: str, value: Value) -> bool:
+    return subject == "tool" or (subject == "part" and isinstance(value, _List))
+
+
 class Links:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -98,6 +102,13 @@ class Links:
                 return [tool for tool in tools if isinstance(tool, Function)]
         return []
 
+    def offered_in(self, path: str) -> list[Function]:
+        """The tools that this file's asks offer."""
+        questions = self._workspace.tree_facts(path)["questions"]
+        values = [(subject, self._value(path, symbol)) for subject, symbol in questions]
+        groups = [value for subject, value in values if _holds_tools(subject, value)]
+        return [tool for tool in self._tools(groups, set()) if isinstance(tool, Function)]
+
     def line_of(self, function: Function) -> int:
         analysis = self._analysis(function.path)
         start = analysis.tree.span(analysis.symbols.functions[function.number])[0]
@@ -110,7 +121,7 @@ class Links:
             yield "this intent is built and then dropped", f"to run it, {how}; to run it later, give it a name", detail
         elif subject == "value" and value == _INTENT:
             yield "this value is an intent that has not been run", "run it first, and pass its answer here", ""
-        elif subject == "tool" or (subject == "part" and isinstance(value, _List)):
+        elif _holds_tools(subject, value):
             for tool in self._tools(value, set()):
                 if isinstance(tool, Function):
                     yield from self._unfit(tool)
