@@ -10,7 +10,7 @@ from nola_core.values.messages import AssistantMessage, Message, UserMessage
 from nola_providers.formats.codec import ACKNOWLEDGEMENT, Codec, EchoedCall, Result
 from nola_providers.formats.toolset import checksum
 from nola_providers.formats.turn import TurnPlan
-from nola_providers.schemas.nodes import Json
+from nola_providers.schemas.nodes import WRAPPER, Json
 
 
 class Transcript:
@@ -54,4 +54,7 @@ class Transcript:
             sent_id = self._sent_ids[call.id] = call.id if fits else turn.profile.call_id_prefix + checksum(call.id)
             args = call.args
             calls.append(EchoedCall(sent_id, turn.toolset.sent_name(call.name), call.arguments if args else "{}", args))
-        return self._codec.assistant(message.text, calls, native.get("state"), turn)
+        text = message.text
+        if turn.wrapped and message.native and message.native.get("example"):
+            text = f'{{"{WRAPPER}":{text}}}'  # A worked example shows the form that the answer must take.
+        return self._codec.assistant(text, calls, native.get("state"), turn)

@@ -82,7 +82,7 @@ class Writer(Connection):
         turn.signature = self._signature
         if self.profile.binds_reasoning:
             turn.signature += checksum(turn.system) + (turn.toolset.checksum if turn.tools else "")
-        key = turn.signature, turn.toolset
+        key = turn.signature, turn.toolset, turn.wrapped
         transcript = request.attempt.state.get(key)
         if transcript is None:
             transcript = request.attempt.state[key] = Transcript(self.codec)
