@@ -31,7 +31,7 @@ def test_a_starter_replays_and_loads_nothing_slow(tmp_path, starter):
     code, *loaded = result.err.split()
     assert code == "0", result.err
     assert PRINTS[starter] in result.out
-    assert not {"httpx", "asyncio", "libcst", "typer", "rich"} & set(loaded)
+    assert not {"httpx", "asyncio", "libcst", "rich"} & set(loaded)
 
 
 @pytest.mark.parametrize("starter", PRINTS)

@@ -21,7 +21,7 @@ def hasty(fake):
 @pytest.mark.parametrize(("stop", "code"), [("length", "NOLA3029"), ("refusal", "NOLA3028")])
 def test_a_cut_off_or_refused_reply_is_never_corrected(vendor, run, stop, code):
     if vendor.func is FakeOllama and stop == "refusal":
-        pytest.skip("Ollama's format has no refusal")
+        code = "NOLA3026"  # Its format has no refusal, so this is a reason that we do not know.
     fake = vendor([Say('{"value": 1}', stop=stop)])
     with pytest.raises(NolaError, match=code):
         run(fake.model(), ask("n", returns=int))
