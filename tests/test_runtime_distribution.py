@@ -165,3 +165,7 @@ def test_an_editable_install_is_refused(tmp_path):
         sys.executable, "-m", "hatchling", "build", "-t", "wheel:editable", "-d", tmp_path, cwd=ROOT / "runtime"
     )
     assert result.code and "pip install -e ." in result.err
+
+
+def test_the_manual_shows_the_dockerfile_as_it_is():
+    assert (ROOT / "examples/web_app/Dockerfile").read_text("utf-8") in (ROOT / "docs/deployment.md").read_text("utf-8")
