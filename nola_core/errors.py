@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -242,10 +243,11 @@ class Retry(Exception):
 
 
 def missing_extra(extra: str, feature: str) -> NolaError:
+    source = "." if find_spec("nola_cli") else "./runtime"  # nola-lang, or nola-runtime
     return NolaError(
         "NOLA3033",
         f"{feature} needs the `{extra}` extra, which is not installed",
-        hint=f'install Nola again from its source with that extra, as in: pip install ".[{extra}]"',
+        hint=f'install Nola again from its source with that extra, as in: pip install "{source}[{extra}]"',
     )
 
 

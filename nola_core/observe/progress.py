@@ -3,8 +3,13 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+from nola_core.errors import missing_extra
+
+try:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+except ImportError:  # nola-lang always has rich, and nola-runtime has it as an extra
+    raise missing_extra("progress", "gather(progress=True)") from None
 
 
 @contextlib.contextmanager
