@@ -14,12 +14,12 @@ _LONGEST = 200
 _NOTHING = "(nothing)"
 
 
-def run_changed(key: str, then: Any, now: Any) -> RunChanged:
+def run_changed(key: str, then: Any, now: Any, note: str = "") -> RunChanged:
     """`then` is the content of the journal's step and `now` that of the program's. Either may be None."""
     if then is not None and now is not None and then.get("call") == now.get("call"):
         differences = list(itertools.islice(_differences("step", then, now), _DIFFERENCES_SHOWN))
     else:
-        differences = [("step", _summary(then), _summary(now))]
+        differences = [("step", summary(then), summary(now))]
     lines = [
         f"{label} {preview_fields([(name, value)], _LONGEST)}"
         for name, *values in differences
@@ -27,7 +27,7 @@ def run_changed(key: str, then: Any, now: Any) -> RunChanged:
     ]
     return RunChanged(
         f"the run {key!r} has changed since it was journalled, so this step did not run",
-        detail="\n".join(lines),
+        detail="\n".join([*lines, note]).rstrip(),
         hint="give a new request a new key. Read a clock or a random value through call(...), or list it in volatile=. "
         "If the run cannot go on, end it with runs.abandon(key)",
     )
@@ -48,7 +48,7 @@ def _differences(name: str, then: Any, now: Any) -> Iterator[tuple[str, Any, Any
         yield name, then, now
 
 
-def _summary(content: Any) -> str:
+def summary(content: Any) -> str:
     if content is None:
         return "the end of the run"
     if "call" in content and "task" not in content:

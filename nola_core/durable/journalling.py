@@ -1,4 +1,7 @@
-"""What surrounds each intent of a journalled run: the sitting, if it has the journal, and its conversation."""
+"""What surrounds each intent of a journalled run.
+
+The intent that has the journal opens and ends the sitting. Any intent may have a conversation, and passes a pause on.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +13,13 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from nola_core.concurrency.io import GRACE_SECONDS, IO, closing_at_once, pauses
+from nola_core.durable.histories import first_history
 from nola_core.durable.log import Step
 from nola_core.durable.places import Place
 from nola_core.durable.sitting import Opener, Sitting
-from nola_core.durable.stored import encode
 from nola_core.engine.run_context import RunContext
-from nola_core.engine.saved_history import SavedHistory
 from nola_core.errors import NolaError, Paused, RunChanged, Suspended, at_caller
 from nola_core.models.fingerprint import digest
-from nola_core.schema.serialize import show
 from nola_core.values.messages import Message
 
 
@@ -53,13 +54,12 @@ class Journalling:
         place = self._place = context.place
         if sitting is not None:
             place.enter()
-        self._where = place.parent, place.path, place.runner
-        if self._where in place.sitting.suspended:
+        if place.is_suspended:
             raise Suspended("a call waits for a decision")
         if self._chat is None:
             return context
         try:
-            self._history = await self._first_sittings_history(self._chat)
+            self._step, self._history = await first_history(place, self._chat, self._describe(), self._io)
         except BaseException as error:
             await self.__aexit__(type(error), error, None)
             raise
@@ -67,47 +67,53 @@ class Journalling:
         return context._replace(history=self._history)
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        suspended = isinstance(error, Suspended) or (
+        place = self._place
+        paused_here = isinstance(error, Suspended) or (
             isinstance(error, BaseExceptionGroup) and error.split(Suspended)[1] is None
         )
-        if suspended:
-            self._place.sitting.suspended.add(self._where)
+        if paused_here:
+            try:
+                if place.lane and not self._io.blocking:
+                    await self._io.sleep(0)  # Tasks that were started with this one get to their first intent.
+            finally:
+                place.suspend()
+        # User code can swallow a pause. What it then returns or raises is not its true outcome.
+        suspended = paused_here or (place.is_suspended and (error is None or isinstance(error, Exception)))
         if self._own_sitting is not None:
-            await self._end_sitting(self._own_sitting, error, suspended)
+            await self._end_sitting(self._own_sitting, None if suspended else error, suspended)
+        if suspended and not paused_here:
+            raise Suspended("a call waits for a decision")
         if error is None:
             self._add_to_chat()
 
     async def _end_sitting(self, sitting: Sitting, error: BaseException | None, suspended: bool) -> None:
-        status = "failed"
+        """Write the run's status and give up its key. Raises `Paused`, or the reason why the sitting was stopped."""
+        cancelled, finished = error is not None and not isinstance(error, Exception), False
         try:
-            if error is None or suspended or isinstance(error, Exception):
+            if not cancelled:
                 await self._wait_for_other_tasks(sitting, suspended)
-            if error is None and not sitting.waiting and sitting.failure is None:
-                try:
-                    sitting.check_all_reached()
-                    status = "finished"
-                except RunChanged as changed:
-                    sitting.failure = changed
+            if error is not None:
+                sitting.note_uncaught(error)
+            elif not suspended and sitting.failure is None and (sitting.is_replay or not sitting.waiting):
+                sitting.check_all_reached()
+                finished = True
+        except RunChanged as changed:
+            sitting.failure = changed
         finally:
-            waiting = sitting.waiting[:]  # What other tasks add from here on may not reach the store.
-            if sitting.is_replay or (isinstance(sitting.failure, RunChanged) and sitting.status_before != "running"):
-                status = sitting.status_before
-            elif waiting:
-                status = "paused"
-            if error is not None or waiting or sitting.failure:
-                for undo in sitting.undo:
-                    undo()
+            waiting = [] if finished else sitting.waiting[:]  # What other tasks add later may not reach the store.
+            for undo in () if finished else sitting.undo:
+                undo()
+            close = functools.partial(sitting.close, _status(sitting, finished, bool(waiting)))
             # An earlier failure says more than that the last records could not be written either.
-            with contextlib.suppress(*[NolaError] if sitting.failure or (error and not suspended) else []):
+            with contextlib.suppress(*[NolaError] if sitting.failure or error else []):
                 if isinstance(error, GeneratorExit) or closing_at_once.get():
-                    sitting.close(status)
+                    close()
                 else:
-                    await sitting.off_the_loop(functools.partial(sitting.close, status), self._io)
-        if error is None or suspended or isinstance(error, Exception):
-            if sitting.failure is not None:
-                raise at_caller(sitting.failure) from None
-            if waiting and (error is None or suspended):
-                raise at_caller(_paused(sitting, waiting)) from None
+                    await sitting.off_the_loop(close, self._io)
+        if sitting.failure is not None and not cancelled:
+            raise at_caller(sitting.failure) from None
+        if waiting and error is None:
+            raise at_caller(_paused(sitting, waiting)) from None
 
     async def _wait_for_other_tasks(self, sitting: Sitting, for_asks: bool) -> None:
         """Tasks that the user's code started may be in a call or a request. Let them write down how it ends."""
@@ -116,32 +122,8 @@ class Journalling:
                 return
             await self._io.sleep(pause)
 
-    async def _first_sittings_history(self, chat: list[Message]) -> list[Message]:
-        sitting, messages = self._place.sitting, chat[:]
-        base, earlier = sitting.last_history or (None, [])
-        if messages[: len(earlier)] != earlier:
-            base, earlier = None, []
-        # Asks in a loop would otherwise each store the whole chat.
-        stored = {
-            "base": base and base.id,
-            "chat": SavedHistory(messages=messages[len(earlier) :]).model_dump(mode="json"),
-        }
-        step = self._step = await self._place.take("history", {"of": _described(self._describe())}, stored, self._io)
-        if step.opening["chat"] is not stored["chat"]:
-            messages = self._stored_history(step)
-        sitting.last_history = step, messages[:]
-        return messages
-
-    def _stored_history(self, step: Step) -> list[Message]:
-        sitting = self._place.sitting
-        known, messages = sitting.last_history or (None, [])
-        chain = [step]
-        while (base := chain[-1].opening["base"]) and (known is None or base != known.id):
-            chain.append(sitting.log.steps[base])
-        parts = (SavedHistory.model_validate(each.opening["chat"]).messages for each in reversed(chain))
-        return [*(messages if base else ()), *(message for part in parts for message in part)]
-
     def _add_to_chat(self) -> None:
+        """Add the intent's turns, with a mark by which a later sitting sees that the chat has them already."""
         chat, sitting = self._chat, self._place.sitting
         if chat is None or self._history is None or not (turns := self._history[self._known :]):
             return
@@ -158,22 +140,29 @@ class Journalling:
         sitting.undo.append(take_back)
 
 
-def _described(description: Any) -> Any:
-    """Values as the model would be shown them, which is what a step's content is made of."""
-    if isinstance(description, list):
-        return list(map(_described, description))
-    if isinstance(description, dict):
-        return [{"name": name, "value": encode(show(value, name).data)} for name, value in description.items()]
-    return description
+def _status(sitting: Sitting, finished: bool, waits: bool) -> str:
+    was_refused = isinstance(sitting.failure, RunChanged) and sitting.status_before != "running"
+    if sitting.is_replay or was_refused:
+        return sitting.status_before
+    return "finished" if finished else "paused" if waits else "failed"
+
+
+def why_it_waits(step: Step) -> str:
+    if not step.has_begun:
+        return "waits for approval"
+    if step.failure is None:
+        return "was interrupted, and may have had its effect"
+    raised = f"raised {step.failure['error']['class'].rpartition(':')[2]}, and may have had its effect"
+    return f"{raised}. The program went on after that: deny it to keep to that path" if step.caught else raised
 
 
 def _paused(sitting: Sitting, waiting: list[Step]) -> Paused:
-    calls = [step.as_waiting(sitting.key) for step in dict.fromkeys(waiting)]
-    why = {"approval": "waits for approval", "interrupted": "was interrupted, and may have had its effect"}
+    steps = list(dict.fromkeys(waiting))
+    lines = [f"- {step.opening['name']} ({step.decision_id}) {why_it_waits(step)}" for step in steps[:20]]
     paused = Paused(
         f"the run {sitting.key!r} is paused",
-        detail="\n".join(f"- {call.name} ({call.id}) {why[call.reason]}" for call in calls[:20]),
+        detail="\n".join(lines),
         hint="decide with runs.approve(key, id), runs.deny(key, id) or runs.finish(key, id, result); then run it again",
     )
-    paused.key, paused.calls = sitting.key, calls
+    paused.key, paused.calls = sitting.key, [step.as_waiting(sitting.key) for step in steps]
     return paused

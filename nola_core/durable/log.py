@@ -12,7 +12,7 @@ from nola_core.errors import JournalError
 
 Record = dict[str, Any]
 Path = tuple[str | int, ...]
-"""Where a step stands within its parent: the index of each `gather` item around it, after a label such as "body"."""
+"""Where a step stands within its parent: a label such as "body", then the index of each `gather` item around it."""
 _CALL_STATES = {"wait": "waiting", "approve": "approved", "deny": "denied", "begin": "begun", "end": "ended"}
 
 
@@ -35,18 +35,32 @@ class Step:
     opening: Record
     parent: Step | None = None
     number: int = 0
-    """That of the record which opened it."""
+    """The number of its opening record."""
     children: dict[str, Step] = field(default_factory=dict)
     replies: list[Record] = field(default_factory=list)
     failure: Record | None = None
-    """Why an ask failed, or what a call raised."""
+    """The "fail" record: why an ask failed, or what a call raised."""
+    caught: Record | None = None
+    """The "caught" record, if the program went on to other intents after that failure."""
     state: str = "new"
-    """A call's: new, waiting, approved, denied, begun or ended."""
+    """Of a call: new, waiting, approved, denied, begun or ended."""
     last: Record = field(default_factory=dict)
     """The record that set the state."""
-    has_begun: bool = False
-    before_begin: tuple[str, Record, bool] = ("new", {}, False)
-    """Those three as they were before the last "begin"."""
+    times_begun: int = 0
+    before_begin: tuple[str, Record] = ("new", {})
+    """The state and its record before the last "begin", for a "cancel" to restore."""
+
+    @property
+    def has_begun(self) -> bool:
+        return self.times_begun > 0
+
+    @property
+    def decision_id(self) -> str:
+        """The id by which a person decides on this call.
+
+        It changes each time the call begins. So an approval that is sent twice, with a crash between, counts once.
+        """
+        return f"{self.id}.{self.times_begun}" if self.times_begun else self.id
 
     @property
     def path(self) -> Path:
@@ -69,7 +83,7 @@ class Step:
 
     def as_waiting(self, key: str) -> WaitingCall:
         reason: Literal["approval", "interrupted"] = "interrupted" if self.has_begun else "approval"
-        return WaitingCall(key, self.id, self.opening["name"], decode(self.opening["args"]), reason)
+        return WaitingCall(key, self.decision_id, self.opening["name"], decode(self.opening["args"]), reason)
 
 
 class Log:
@@ -99,13 +113,17 @@ class Log:
     def _change(self, step: Step, op: str, record: Record) -> None:
         if op == "reply":
             step.replies.append(record)
-            step.failure = None
+            step.failure = step.caught = None
         elif op == "fail":
-            step.failure = {**record, "number": self.length}
+            step.failure, step.caught = record, None
             if record.get("spent") and step.replies:
                 step.replies[-1]["spent"] = True
+        elif op == "caught":
+            step.caught = record
+        elif op == "uncaught":
+            step.caught = None
         elif op == "again":
-            step.failure = None
+            step.failure = step.caught = None
         elif op == "forget":
             for each in step.tree():
                 self.root.replies += each.replies  # They were paid for, so budgets still count them.
@@ -113,14 +131,17 @@ class Log:
             assert step.parent is not None
             del step.parent.children[step.id]
         elif op == "cancel":  # It was stopped after "begin" was written, and before its function started.
-            step.state, step.last, step.has_begun = step.before_begin
+            step.state, step.last = step.before_begin
+            step.times_begun -= 1
         else:
-            step.before_begin = step.state, step.last, step.has_begun
-            step.state, step.last, step.failure = _CALL_STATES[op], record, None
-            step.has_begun = step.has_begun or op == "begin"
+            step.before_begin = step.state, step.last
+            step.state, step.last = _CALL_STATES[op], record
+            step.times_begun += op == "begin"
+            if op in ("begin", "end"):
+                step.failure = step.caught = None
 
     def waiting(self, key: str) -> list[WaitingCall]:
-        """Those that wait for an approval come first."""
+        """The calls that need a decision. Those that wait for an approval come first."""
         return [step.as_waiting(key) for step in sorted(self.root.tree(), key=lambda s: s.has_begun) if step.waits]
 
 

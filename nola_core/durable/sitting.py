@@ -19,9 +19,11 @@ from nola_core.concurrency.jobs import Effect
 from nola_core.durable.changes import run_changed
 from nola_core.durable.log import Log, Path, Record, Step
 from nola_core.engine.budgets import Budget, charge
-from nola_core.errors import JournalError, NolaError, Suspended
+from nola_core.errors import JournalError, Misuse, NolaError, Suspended
 from nola_core.models.prices import Usage, pricing_from
 from nola_core.redaction import mask_model_keys
+
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Hold(Protocol):
@@ -47,6 +49,13 @@ class Opener(Protocol):
     def without_volatile(self, content: Any) -> Any: ...
 
 
+def as_text(record: Record) -> str:
+    """A record as it is stored: with its time, and without any model's key."""
+    record["at"] = round(time.time(), 3)
+    text = _to_json(record)
+    return text if (safe := mask_model_keys(text)) == text else _to_json({**json.loads(safe), "masked": True})
+
+
 class Sitting:
     def __init__(self, opener: Opener) -> None:
         self.opener, self.key = opener, opener.key
@@ -57,14 +66,19 @@ class Sitting:
         self.effects: set[Effect] = set()
         self.open_asks: set[Step] = set()
         self.raised_here: set[Step] = set()
-        """The calls that raised in this sitting. If one is reached again, a `with_retry` has asked for that."""
-        self.suspended: set[object] = set()
-        """Where a pause is unwinding. A step there, as in a `finally`, belongs to a later sitting."""
+        """The calls that ran and raised in this sitting. If one is reached again, a `with_retry` has asked for that."""
+        self.errors: dict[Step, Exception] = {}
+        """What each failed step raised in this sitting, whether anew or from the journal."""
+        self.suspended: dict[Step, set[Path]] = {}
+        """The places, by parent, from which a pause has unwound. What follows there is for a later sitting."""
+        self.lookalikes: dict[str, tuple[int, list[Any]]] = {}
+        """For each content that a thread or task took: its lane, and the objects behind the step."""
         self.undo: list[Callable[[], None]] = []
         """What to take back unless the run finishes."""
         self.last_history: tuple[Step, list[Any]] | None = None
         self._hold: Hold | None = None
         self._closed = False
+        self._pid = os.getpid()
         self._writing = threading.Lock()
         self._buffer: list[str] = []
         self._lanes: dict[object, int] = {}
@@ -95,8 +109,7 @@ class Sitting:
         return self.status_before == "finished"
 
     def write(self, record: Record) -> None:
-        record["at"] = round(time.time(), 3)
-        text = mask_model_keys(json.dumps(record, separators=(",", ":")))
+        text = as_text(record)
         with self.lock:
             self.log.apply(record)
             self._buffer.append(text)
@@ -135,7 +148,7 @@ class Sitting:
         """Write what is left and the run's status, if there is one, and give up the key."""
         with self._writing:
             was_open, self._closed = not self._closed, True
-            if was_open and self._hold is not None:
+            if was_open and self._hold is not None and os.getpid() == self._pid:
                 try:
                     if status is not None:
                         self._append(status)
@@ -143,12 +156,19 @@ class Sitting:
                     self._hold.release()
 
     def stop(self, error: NolaError) -> NoReturn:
+        """Unwind the whole sitting, past the user's `except`. The journalled intent then raises `error`."""
         if self._closed:
             raise error
         self.failure = self.failure or error
         raise Suspended(error.message)
 
     def check_can_go_on(self) -> None:
+        if os.getpid() != self._pid:
+            raise Misuse(
+                "NOLA3035",
+                f"this step is in a process that was forked from the run {self.key!r}, so it cannot be journalled",
+                hint="start the other process inside one call(...), and make no ask or call intent in it",
+            )
         if self._closed:
             raise self._ended()
         if self.failure is not None:
@@ -183,6 +203,8 @@ class Sitting:
             for each in step.tree():
                 self._claimed.discard(each.id)
                 self._expect(each)
+                if each.caught is None:  # A retry is not the program going on from the failure.
+                    self.errors.pop(each, None)
             if forget:
                 self._stop_expecting(step)
                 self.write({"op": "forget", "id": step.id})
@@ -204,9 +226,25 @@ class Sitting:
             steps = [step for at, group in places if at[: len(path)] == path[: len(at)] for step in group]
         return sorted(steps, key=lambda step: step.number)
 
+    def note_uncaught(self, error: BaseException) -> None:
+        """The sitting ends in this error. If a step raised it, the program did not deal with that failure after all."""
+        todo, seen = [error], set()
+        while todo:
+            seen.add(id(each := todo.pop()))
+            steps = [step for step, raised in list(self.errors.items()) if raised is each]
+            for step in steps:
+                if step.caught is not None and not step.caught["sure"]:
+                    self.write({"op": "uncaught", "id": step.id})
+            if not steps:
+                inner = (
+                    each.exceptions if isinstance(each, BaseExceptionGroup) else [each.__cause__ or each.__context__]
+                )
+                todo += [cause for cause in inner if cause is not None and id(cause) not in seen]
+
     def check_all_reached(self) -> None:
+        """Steps of `gather` items and of tasks may rightly be missed, as those can be cancelled before they start."""
         for step in self.not_reached(self.log.root, ()):
-            if not (step.path or step.lane) or any(each.waits for each in step.tree()):
+            if not (step.path or step.lane) or (not self.is_replay and any(each.waits for each in step.tree())):
                 raise run_changed(self.key, step.opening["content"], None)
 
     def count_earlier_spending(self, budgets: Sequence[Budget], step: Step) -> None:

@@ -17,7 +17,17 @@ from nola_core.engine.ask_run import AskRun
 from nola_core.engine.execution import NOT_APPROVED
 from nola_core.engine.matching import unwrapped
 from nola_core.engine.state import UNFINISHED, AskState
-from nola_core.errors import CutOff, InvalidAnswer, JournalError, NolaError, OutOfTurns, Refused, Retry, ToolFailed
+from nola_core.errors import (
+    CutOff,
+    InvalidAnswer,
+    JournalError,
+    NolaError,
+    OutOfTurns,
+    Refused,
+    Retry,
+    Suspended,
+    ToolFailed,
+)
 from nola_core.jsontext import encodable
 from nola_core.models.fingerprint import digest
 from nola_core.models.prices import ListPrice, Pricing, Usage, pricing_from
@@ -68,16 +78,9 @@ class AskStep:
         """Before a request. A failure that the program caught and went on from is raised again, to keep to its path."""
         self._sitting.check_can_go_on()
         if (failure := self._step.failure) is not None:
-            if self._sitting.is_replay or self._went_on_after(failure["number"]):
-                raise decode_error(failure["error"])
+            if self._sitting.is_replay or self._step.caught:
+                raise _raised_again(self._place, self._step, failure)
             self._sitting.write({"op": "again", "id": self._step.id})
-
-    def _went_on_after(self, number: int) -> bool:
-        step = self._step
-        return any(
-            later.number > number and later.lane in (0, step.lane) and later.path == step.path[: len(later.path)]
-            for later in reversed(list(self._place.parent.children.values()))
-        )
 
     async def save(self, reply: Reply, counted: Usage, faults: tuple[Fault, ...], state: AskState, io: IO) -> None:
         charges = [(counted, reply.pricing), *((fault.usage, fault.pricing) for fault in faults if any(fault.usage))]
@@ -118,6 +121,7 @@ class AskStep:
             # Acting on the last reply again would only fail again, unless some of its calls have been dealt with.
             spent = isinstance(error, InvalidAnswer | CutOff | Refused | OutOfTurns) and self.call(0).step is None
             sitting.write({"op": "fail", "id": step.id, "error": masked(encode_error(error)), "spent": spent})
+            self._place.failed(step, error)
 
 
 class CallStep:
@@ -149,7 +153,7 @@ class CallStep:
 
     def tool_message(self, asked: ToolCall, run: AskRun) -> ToolMessage | None:
         """What the model is told of this call, if that is settled."""
-        if self.step is None or self.step.state not in ("ended", "denied"):
+        if self.step is None or self.step.state not in ("ended", "denied") or self.step.caught:
             return None
         last = self.step.last
         if "message" in last:
@@ -170,21 +174,23 @@ class CallStep:
             return Done(None, error=raised) if (raised := self.handled_error()) else None
         if "retry" in step.last:
             return Done(None, error=Retry(step.last["retry"]))
+        subject = f"the journal's result of `{step.opening['name']}`, call {step.decision_id},"
+        if step.last.get("masked"):
+            hint = "read a model's key in plain code, not through a call. To end this run: runs.abandon(key)"
+            self.sitting.stop(JournalError(f"{subject} held a model's key, which is never stored", hint=hint))
+        by_hand = step.last.get("by_hand", False)
         try:
-            return Done(None, result_of(function, step.last["value"], step.last.get("by_hand", False)))
+            return Done(None, result_of(function, step.last["value"], by_hand))
         except ValueError as error:
-            hint = (
-                "give one that does with runs.finish(key, id, result)"
-                if step.last.get("by_hand")
-                else "abandon the run"
-            )
-            message = f"the journal's result of `{step.opening['name']}`, call {step.id}, does not fit its return type"
-            self.sitting.stop(JournalError(message, detail=mask_keys(str(error)), hint=hint))
+            hint = "give one that does with runs.finish(key, id, result)" if by_hand else "go back to the earlier type"
+            detail = mask_keys(str(error))
+            self.sitting.stop(JournalError(f"{subject} does not fit its return type", detail=detail, hint=hint))
 
     def handled_error(self) -> Exception | None:
-        """What the call raised, if the run went on to finish all the same."""
-        failure = self._opened.failure
-        return decode_error(failure["error"]) if failure and self.sitting.is_replay else None
+        """What the call raised, if the program went on all the same and the call is not to run again."""
+        step = self._opened
+        is_settled = step.caught if step.state == "denied" else self.sitting.is_replay
+        return _raised_again(self._place, step, step.failure) if step.failure and is_settled else None
 
     @property
     def denial(self) -> str | None:
@@ -200,6 +206,7 @@ class CallStep:
         return self._opened.state == "approved"
 
     def may_run_again(self, function: Callable[..., Any]) -> bool:
+        """Whether someone has said so: by an approval, by `with_retry` or by `@idempotent`."""
         return self.is_approved or self._opened in self.sitting.raised_here or _is_idempotent(function)
 
     def wait(self) -> None:
@@ -230,8 +237,15 @@ class CallStep:
         if isinstance(error, Exception) and self._opened.failure is None:
             self.sitting.raised_here.add(self._opened)
             self._write("fail", error=masked(encode_error(error)))
+            self._place.failed(self._opened, error)
+
+    def _check_was_not_paused(self) -> None:
+        """A function that swallowed a pause, as `asyncio.gather(return_exceptions=True)` does, has no true result."""
+        if self._opened in self.sitting.suspended:
+            raise Suspended("a call waits for a decision")
 
     async def end_with_message(self, message: ToolMessage, io: IO) -> None:
+        self._check_was_not_paused()
         if self._opened.state not in ("ended", "denied"):
             files = list(map(dataclasses.asdict, message.attachments))
             stored = {"text": message.text, "data": encode(message.data), "outcome": message.outcome}
@@ -240,24 +254,31 @@ class CallStep:
                 await self.sitting.save(io)
 
     async def end_with_result(self, ended: Done, io: IO) -> None:
+        self._check_was_not_paused()
         if isinstance(ended.error, Retry):
             self._write("end", retry=str(ended.error))
         elif ended.error is None:
             try:
                 self._write("end", value=encode(ended.value))
             except Unstorable as unstorable:
-                name = self._opened.opening["name"]
+                name, id = self._opened.opening["name"], self._opened.decision_id
                 self.sitting.stop(
                     NolaError(
                         "NOLA3009",
                         f"`{name}` ran, but its result holds a {unstorable}, which a journal cannot store",
-                        hint=f"return plain data or a model. To go on: runs.finish(key, {self._id!r}, result)",
+                        hint=f"return plain data or a model. To go on: runs.finish(key, {id!r}, result)",
                     )
                 )
         await self.sitting.save(io)
 
     def _write(self, op: str, **more: Any) -> None:
         self.sitting.write({"op": op, "id": self._id, **more})
+
+
+def _raised_again(place: Place, step: Step, failure: Record) -> Exception:
+    error = place.sitting.errors[step] = decode_error(failure["error"])
+    error.add_note(f"This is from the journal of {place.sitting.key!r}: the program went on after it the first time.")
+    return error
 
 
 def encode_args(args: dict[str, Any]) -> Any:

@@ -12,6 +12,7 @@ import dataclasses
 import datetime
 import decimal
 import fractions
+import functools
 import inspect
 import ipaddress
 import math
@@ -30,6 +31,9 @@ from nola_core.engine.matching import unwrapped
 from nola_core.errors import NolaError
 
 _DEEPEST = 100
+_LONGEST_INT = 2000
+"""In bits. Python refuses to write or read a much longer int in decimal."""
+_OS_FIELDS = ("errno", "strerror", "filename")
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, collections.deque)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)}
 _STANDARD: tuple[type, ...] = (
@@ -46,8 +50,10 @@ class Unstorable(Exception):
 def encode(value: Any, lenient: bool = False, above: tuple[int, ...] = ()) -> Any:
     """With `lenient`, which is for telling arguments apart, a secret or what has no JSON form counts by its type."""
     kind = type(value)
-    if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
+    if kind is str or value is None or kind is bool or (kind is float and math.isfinite(value)):
         return value
+    if kind is int:
+        return value if value.bit_length() <= _LONGEST_INT else {"$": "int", "v": hex(value)}
     try:
         if id(value) in above or len(above) > _DEEPEST or (lenient and isinstance(value, SecretStr | SecretBytes)):
             raise Unstorable(kind.__name__)
@@ -60,20 +66,25 @@ def encode(value: Any, lenient: bool = False, above: tuple[int, ...] = ()) -> An
 
 def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
     kind = type(value)
-    named = {"class": kind.__qualname__}
+    if kind is dict and all(type(key) is str and key != "$" for key in value):
+        return {key: inner(item) for key, item in value.items()}
+    if kind is list:
+        return list(map(inner, value))
+    named: dict[str, Any] = {"class": kind.__qualname__}
     if (fields := _fields(value)) is not None:
+        if isinstance(value, BaseModel) and (unset := sorted(fields.keys() - value.model_fields_set)):
+            named["unset"] = unset
         return {"$": "record", **named, "v": {name: inner(item) for name, item in fields.items()}}
     if isinstance(value, Enum):
         return {"$": "object", **named, "v": inner(value.value)}
     if isinstance(value, SecretStr | SecretBytes):
         return {"$": "object", **named, "v": inner(value.get_secret_value())}
     if isinstance(value, list):
-        return list(map(inner, value))
+        return inner(list(value))
     if isinstance(value, Mapping):
-        name = kind.__name__ if kind in _MAPPINGS.values() else "dict"
-        if name == "dict" and all(type(key) is str and key != "$" for key in value):
-            return {key: inner(item) for key, item in value.items()}
-        return {"$": name, "v": [[inner(key), inner(item)] for key, item in value.items()]}
+        if kind not in _MAPPINGS.values():
+            return inner(dict(value))
+        return {"$": kind.__name__, "v": [[inner(key), inner(item)] for key, item in value.items()]}
     for name, sequence in _SEQUENCES.items():
         if isinstance(value, sequence):
             items = list(map(inner, value))
@@ -90,28 +101,31 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
         known = next((base for base in kind.__mro__ if base in _STANDARD), kind)
         if isinstance(value, Iterator) or callable(value):
             raise TypeError
-        return {"$": "object", "class": known.__qualname__, "v": TypeAdapter(known).dump_python(value, mode="json")}
+        return {"$": "object", "class": known.__qualname__, "v": _adapter(known).dump_python(value, mode="json")}
     except (PydanticUserError, TypeError, ValueError):
         raise Unstorable(kind.__name__) from None
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
-    kind = type(value)
-    if isinstance(value, BaseModel):
-        return {**{name: getattr(value, name, None) for name in type(value).model_fields}, **(value.model_extra or {})}
-    if dataclasses.is_dataclass(kind):
-        names = [field.name for field in dataclasses.fields(kind)]
-    elif hasattr(kind, "__attrs_attrs__"):
-        names = [field.name for field in kind.__attrs_attrs__]
-    elif isinstance(value, tuple) and hasattr(kind, "_fields"):
-        names = kind._fields
-    else:
+    if (names := _field_names(type(value))) is None:
         return None
-    return {name: getattr(value, name, None) for name in names}
+    extra = value.model_extra if isinstance(value, BaseModel) else None
+    return {**{name: getattr(value, name, None) for name in names}, **(extra or {})}
+
+
+def _field_names(kind: Any) -> list[str] | None:
+    """None unless this is a record: a pydantic model, a dataclass, an attrs class or a named tuple."""
+    if issubclass(kind, BaseModel):
+        return list(kind.model_fields)
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [field.name for field in kind.__attrs_attrs__]
+    return list(kind._fields) if issubclass(kind, tuple) and hasattr(kind, "_fields") else None
 
 
 def decode(data: Any, classes: Iterable[type] = ()) -> Any:
-    """A record of any other class comes back as a dict."""
+    """A record whose class is not among `classes` comes back as a dict."""
     return _Reader(classes).read(data)
 
 
@@ -119,8 +133,11 @@ def result_of(function: Callable[..., Any], data: Any, given_by_hand: bool) -> A
     """A stored result, as the function's return annotation says. Raises ValueError if it does not fit that."""
     annotation = _return_annotation(function)
     reader = _Reader(_classes_in(annotation))
-    value = reader.read(data)
-    if annotation is Any or not (given_by_hand or reader.met_unknown_class):
+    try:
+        value = reader.read(data)
+    except (LookupError, TypeError, AttributeError, PydanticUserError) as error:  # Its classes are not what they were.
+        raise ValueError(f"{type(error).__name__}: {error}") from None
+    if annotation is Any or not (given_by_hand or reader.needs_validation):
         return value
     try:
         adapter = TypeAdapter(annotation)
@@ -132,7 +149,8 @@ def result_of(function: Callable[..., Any], data: Any, given_by_hand: bool) -> A
 class _Reader:
     def __init__(self, classes: Iterable[type]) -> None:
         self._classes = {kind.__qualname__: kind for kind in (*_STANDARD, *classes)}
-        self.met_unknown_class = False
+        self.needs_validation = False
+        """Whether a value was left as plain data, because its class is unknown or has other fields now."""
 
     def read(self, data: Any) -> Any:
         if isinstance(data, list):
@@ -150,24 +168,40 @@ class _Reader:
             return base64.b64decode(value)
         if tag == "float":
             return float(value)
+        if tag == "int":
+            return int(value, 16)
         if tag == "zoned":
             return datetime.datetime.fromisoformat(value).astimezone(zoneinfo.ZoneInfo(data["zone"]))
         if tag == "opaque":
             return f"<{data['class']}>"
-        if (kind := self._classes.get(data["class"])) is None:
-            self.met_unknown_class = True
+        kind = self._classes.get(data["class"])
+        if kind is None or (tag == "record" and not _has_fields(kind, value)):
+            self.needs_validation = True
             return value
-        return _built(kind, value) if tag == "record" else TypeAdapter(kind).validate_python(value)
+        return _built(kind, value, data.get("unset", ())) if tag == "record" else _adapter(kind).validate_python(value)
+
+
+@functools.lru_cache(256)
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _has_fields(kind: type, fields: dict[str, Any]) -> bool:
+    names = _field_names(kind)
+    takes_extra = issubclass(kind, BaseModel) and kind.model_config.get("extra") == "allow"
+    return names is not None and (fields.keys() >= set(names) if takes_extra else fields.keys() == set(names))
 
 
 def _hashable(key: Any) -> Any:
     return tuple(map(_hashable, key.values())) if isinstance(key, dict) else key
 
 
-def _built(kind: type, fields: dict[str, Any]) -> Any:
-    """The fields have been validated once. Validators could change them if they ran again."""
+def _built(kind: type, fields: dict[str, Any], unset: Iterable[str]) -> Any:
+    """Build a record without validation: its fields were validated once, and validators could change them again."""
     if issubclass(kind, BaseModel):
-        return kind(**fields) if hasattr(kind, "__table__") else kind.model_construct(**fields)  # SQLModel needs that.
+        if hasattr(kind, "__table__"):  # A SQLModel table never validates, and needs its __init__ to run.
+            return kind(**fields)
+        return kind.model_construct(fields.keys() - unset, **fields)
     if issubclass(kind, tuple):
         return kind(**fields)
     record = object.__new__(kind)
@@ -212,6 +246,8 @@ def _classes_in(annotation: Any) -> list[type]:
 
 def encode_error(error: BaseException) -> dict[str, Any]:
     kind, attributes = type(error), {name: each for name, each in vars(error).items() if name != "receipt"}
+    if isinstance(error, OSError):  # These are in neither `args` nor `vars`.
+        attributes |= {name: each for name in _OS_FIELDS if (each := getattr(error, name)) is not None}
     return {
         "class": f"{kind.__module__}:{kind.__qualname__}",
         "args": encode(list(error.args), True),
@@ -228,5 +264,6 @@ def decode_error(data: dict[str, Any]) -> Exception:
     kind = named[-1] if named and not issubclass(named[-1], ExceptionGroup) else Exception
     error = kind.__new__(kind)
     error.args = tuple(decode(data["args"]))
-    vars(error).update(decode(data["attributes"], [Diagnostic] if issubclass(kind, NolaError) else []))
+    for name, value in decode(data["attributes"], [Diagnostic] if issubclass(kind, NolaError) else []).items():
+        object.__setattr__(error, name, value)
     return error

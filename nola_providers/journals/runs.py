@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import time
@@ -12,15 +11,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from nola_core.config.discovery import relative_to_config
-from nola_core.durable.log import Log, WaitingCall
+from nola_core.durable.log import Log, Step, WaitingCall
+from nola_core.durable.sitting import as_text
 from nola_core.durable.stored import Unstorable, encode
 from nola_core.errors import JournalError
 from nola_core.options import is_number, require
-from nola_core.redaction import mask_model_keys
 from nola_providers.journals.store import ENDED, Hold, RunRow, Store
 from nola_providers.ledger.volatile import Patterns, compiled, masked
 
 MAX_KEY = 500
+_WHERE_IDS_ARE = "runs.pending() and `nola runs STORE show KEY` list the calls that wait, with their ids"
 _SITTING_PATIENCE = 0.1
 _DECISION_PATIENCE = 5.0
 """A decision may come while the sitting that asked for it is still closing."""
@@ -99,30 +99,40 @@ class Journal:
 
     def _decide(self, key: str, id: str, decision: dict[str, Any]) -> None:
         with self._holding(key) as hold:
-            step = Log(hold.key, hold.records).steps.get(id) if isinstance(id, str) else None
+            step = Log(hold.key, hold.records).steps.get(id.partition(".")[0]) if isinstance(id, str) else None
             if step is None or "name" not in step.opening:
-                raise JournalError(f"the run {hold.key!r} has no call {id!r}", hint="take an id from runs.pending()")
-            if decision.items() <= step.last.items():  # A double click
+                raise JournalError(f"the run {hold.key!r} has no call {id!r}", hint=_WHERE_IDS_ARE)
+            if id == step.decision_id and decision.items() <= step.last.items():  # A double click
                 return
-            # Until the call has run, a yes can be taken back and a result that was given by hand can be corrected.
-            is_open = step.state in ("waiting", "approved", "begun") or (
-                "by_hand" in step.last and "by_hand" in decision
-            )
-            if not is_open or hold.status == "abandoned":
-                why = (
-                    "its run was abandoned" if is_open else "it was denied" if step.state == "denied" else "it has run"
-                )
+            if why := _why_closed(step, id, decision, hold.status):
                 message = f"the call {id} of `{step.opening['name']}` does not wait for a decision: {why}"
-                raise JournalError(message, hint="runs.pending() lists those that do")
-            hold.append([mask_model_keys(json.dumps({**decision, "id": id, "at": round(time.time(), 3)}))])
+                raise JournalError(message, hint=_WHERE_IDS_ARE)
+            hold.append([as_text({**decision, "id": step.id})])
 
     @contextlib.contextmanager
     def _holding(self, key: str) -> Iterator[Hold]:
+        self.store.run(_checked(key))  # A mistyped key leaves no lock file.
         hold = self.store.hold(_checked(key), None, _DECISION_PATIENCE)
         try:
             yield hold
         finally:
             hold.release()
+
+
+def _why_closed(step: Step, id: str, decision: dict[str, Any], status: str) -> str:
+    """Why a call cannot take this decision, or "". Until it has run, a yes can be taken back."""
+    if status == "abandoned":
+        return "its run was abandoned"
+    if step.state == "denied":
+        return "it was denied"
+    corrects_a_result = "by_hand" in step.last and "by_hand" in decision
+    if step.state in ("ended", "new") and not (corrects_a_result and status != "finished"):
+        return "it has run" if step.has_begun else "it has its result" if step.last else "it has not asked for one"
+    if status == "finished" and step.failure is not None:
+        return "its run has finished"
+    if id != step.decision_id:
+        return f"it has begun since, and may have had its effect. Its id is now {step.decision_id}"
+    return ""
 
 
 class _Opener(NamedTuple):

@@ -6,7 +6,9 @@ import contextlib
 import hashlib
 import os
 import sqlite3
+import threading
 import time
+import weakref
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,27 +29,32 @@ class SqliteStore(Store):
         self._locks = self._path.with_name(self._path.name + "-locks")
         self._file: os.stat_result | None = None
         self.name = str(path)
+        _stores.add(self)
 
     def connect(self) -> sqlite3.Connection:
         if self._file is None:
-            with contextlib.suppress(FileExistsError):  # Closing a file that SQLite has open would drop its locks.
-                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+            if self.may_create:
+                with contextlib.suppress(FileExistsError):  # Closing a file that SQLite has open would drop its locks.
+                    os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+            elif not self._path.is_file():
+                raise self.not_a_journal()
             self._file = os.stat(self._path)
         self.check_is_there()
-        self._locks.mkdir(0o700, exist_ok=True)
         connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-        for pause in pauses(
-            _BUSY_SECONDS
-        ):  # Two processes that both switch a new file to WAL do not wait by themselves.
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-                    raise
-                time.sleep(pause)
+        if self.may_create:
+            _switch_to_wal(connection)
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         return connection
+
+    def before_fork(self) -> None:
+        """SQLite can lose a child's writes if a connection was open at the fork. Each side will connect anew."""
+        self._mutex.acquire()
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    def after_fork_in_parent(self) -> None:
+        self._mutex.release()
 
     def has_tables(self) -> bool:
         return self.execute("SELECT 1 FROM sqlite_master WHERE name = 'nola_format'").fetchone() is not None
@@ -62,6 +69,8 @@ class SqliteStore(Store):
             raise self.failed("its file was deleted or replaced")
 
     def try_lock(self, key: str) -> FileLock | None:
+        if not self._locks.is_dir():
+            self._locks.mkdir(0o700, exist_ok=True)
         lock = FileLock(self._locks / hashlib.sha256(key.encode()).hexdigest()[:32], mode=0o600, thread_local=False)
         try:
             lock.acquire(blocking=False)
@@ -74,3 +83,34 @@ class SqliteStore(Store):
             with contextlib.suppress(OSError):
                 os.unlink(lock.lock_file)
         lock.release()
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """When two processes do this to a new file at once, SQLite fails at once and ignores its busy timeout."""
+    for pause in pauses(_BUSY_SECONDS):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            time.sleep(pause)
+
+
+_stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    _forking.stores = sorted(_stores, key=id)  # One order, so that two threads that fork cannot deadlock.
+    for store in _forking.stores:
+        store.before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    for store in vars(_forking).pop("stores"):
+        store.after_fork_in_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent)

@@ -10,12 +10,14 @@ import json
 import os
 import threading
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from nola_core.concurrency.io import pauses
 from nola_core.durable.log import damaged
 from nola_core.errors import JournalError, RunBusy
+from nola_core.redaction import mask_model_keys
 
 T = TypeVar("T")
 VERSION = 1
@@ -28,7 +30,7 @@ _TABLES = (
     "started DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)",
     "CREATE INDEX IF NOT EXISTS nola_runs_by_status ON nola_runs (status)",
     "CREATE TABLE IF NOT EXISTS nola_records (key TEXT NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL, "
-    "PRIMARY KEY (key, number))",
+    "checksum BIGINT NOT NULL, PRIMARY KEY (key, number))",
     f"INSERT INTO nola_format SELECT {VERSION} WHERE NOT EXISTS (SELECT 1 FROM nola_format)",
 )
 _inherited: list[Any] = []
@@ -52,6 +54,8 @@ class Store:
     errors: tuple[type[Exception], ...]
     placeholder = "?"
     begin = "BEGIN"
+    may_create = True
+    """Whether to create the store if it is not there."""
 
     def __init__(self) -> None:
         self._connection: Any = None
@@ -116,6 +120,8 @@ class Store:
         self._connection = self.connect()
         try:
             if not self.has_tables():
+                if not self.may_create:
+                    raise self.not_a_journal()
                 self._transaction(self._create_tables)
             if (versions := [row[0] for row in self.execute("SELECT version FROM nola_format")]) != [VERSION]:
                 message = f"the journal {self.name} is in format {versions}, and this Nola reads format {VERSION}"
@@ -142,10 +148,13 @@ class Store:
             raise
         return result
 
+    def not_a_journal(self) -> JournalError:
+        return JournalError(f"there is no journal at {self.name}", hint="name the store that you gave to journal(...)")
+
     def failed(self, error: object) -> JournalError:
         return JournalError(
             f"the journal {self.name} cannot be used: {' '.join(str(error).split())}",
-            hint="mend the store, or make room on its disk, and run the intent again. No call ran that is not in it",
+            hint="repair the store, or make room on its disk, and run the intent again. No call ran that is not in it",
         )
 
     def hold(self, key: str, tags: dict[str, Any] | None, patience: float) -> Hold:
@@ -182,13 +191,11 @@ class Store:
         if row is None:
             raise self._no_run(key)
         hold.status, hold.length = row
-        hold.records = self._records(key)
-        if tags is not None and len(hold.records) != hold.length and hold.status != "abandoned":
-            raise damaged(key, f"it has {len(hold.records)} of its {hold.length} records")
+        hold.rows = self._rows(key)
         if tags is not None and hold.status not in ENDED:
             self.execute("UPDATE nola_runs SET status = 'running' WHERE key = ?", key)
             if tags:
-                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", json.dumps(tags), key)
+                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", mask_model_keys(json.dumps(tags)), key)
 
     def append(self, hold: Hold, records: Sequence[str], status: str | None) -> None:
         def write() -> None:
@@ -202,15 +209,14 @@ class Store:
                 raise RunBusy(message, hint="run the intent again when the other has ended")
             for number, record in enumerate(records, hold.length):
                 # The connection may have been lost after a commit, and then the rows are there already.
-                self.execute(
-                    "INSERT INTO nola_records VALUES (?, ?, ?) ON CONFLICT DO NOTHING", hold.key, number, record
-                )
+                row = hold.key, number, record, checksum(number, record)
+                self.execute("INSERT INTO nola_records VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
 
         self.use(lambda: self._transaction(write), _RECONNECT_SECONDS)
 
     def release(self, key: str, run_has_ended: bool) -> None:
-        with self._mutex:
-            if self._pid == os.getpid():
+        if self._pid == os.getpid():
+            with self._mutex:
                 self.unlock(key, self._held.pop(key), run_has_ended)
 
     def is_held(self, key: str) -> bool:
@@ -224,15 +230,15 @@ class Store:
 
     def runs(self, where: str = "TRUE", *values: Any) -> list[RunRow]:
         sql = f"SELECT key, status, tags, started, updated FROM nola_runs WHERE {where} ORDER BY started, key"
-        return [
-            RunRow(
-                key,
-                "interrupted" if status == "running" and not self.is_held(key) else status,
-                json.loads(tags),
-                *times,
-            )
-            for key, status, tags, *times in self.use(lambda: self.execute(sql, *values).fetchall())
-        ]
+        found = []
+        for key, status, tags, started, updated in self.use(lambda: self.execute(sql, *values).fetchall()):
+            holder_is_gone = status == "running" and not self.is_held(key)
+            try:
+                row = RunRow(key, status, dict(json.loads(tags)), float(started), float(updated))
+            except (TypeError, ValueError):
+                raise damaged(key, "its row cannot be read") from None
+            found.append(row._replace(status="interrupted") if holder_is_gone else row)
+        return found
 
     def run(self, key: str) -> RunRow:
         for row in self.runs("key = ?", key):
@@ -240,10 +246,10 @@ class Store:
         raise self._no_run(key)
 
     def records(self, key: str) -> list[str]:
-        return self.use(lambda: self._records(key))
+        return _verified(key, self.use(lambda: self._rows(key)))
 
-    def _records(self, key: str) -> list[str]:
-        return [row[0] for row in self.execute("SELECT record FROM nola_records WHERE key = ? ORDER BY number", key)]
+    def _rows(self, key: str) -> list[tuple[str, int]]:
+        return list(self.execute("SELECT record, checksum FROM nola_records WHERE key = ? ORDER BY number", key))
 
     def delete_ended(self, before: float) -> int:
         ended = "status IN ('finished', 'abandoned') AND updated < ?"
@@ -274,7 +280,14 @@ class Hold:
     def __init__(self, store: Store, key: str) -> None:
         self._store, self.key, self.token = store, key, os.urandom(8).hex()
         self.status, self.length = "", 0
-        self.records: list[str] = []
+        self.rows: list[tuple[str, int]] = []
+
+    @property
+    def records(self) -> list[str]:
+        """Those that the run had when the key was taken. They are checked only now, so any run can be abandoned."""
+        if len(self.rows) != self.length:
+            raise damaged(self.key, f"it has {len(self.rows)} records, and should have {self.length}")
+        return _verified(self.key, self.rows)
 
     def append(self, records: Sequence[str], status: str | None = None) -> None:
         self._store.append(self, records, status)
@@ -282,3 +295,14 @@ class Hold:
 
     def release(self) -> None:
         self._store.release(self.key, self.status in ENDED)
+
+
+def checksum(number: int, record: str) -> int:
+    return zlib.crc32(f"{number} {record}".encode())
+
+
+def _verified(key: str, rows: list[tuple[str, int]]) -> list[str]:
+    for number, (record, expected) in enumerate(rows):
+        if checksum(number, record) != expected:
+            raise damaged(key, f"its record {number} is missing or has been changed")
+    return [record for record, _ in rows]
