@@ -136,7 +136,7 @@ class CallIntent(PromptedIntent[T_co]):
             fill = iter(answers)
             values = [_fill(template, (), lambda path, blank: next(fill)) for _, template in templates]
             args = dict(zip(names, values, strict=True))
-            step = await context.place.call(name, args, ask_run.io) if context.place else None
+            step = await context.place.call(name, args, ask_run.io, function) if context.place else None
             count = len(self._args)
             bound = functools.partial(function, *values[:count], **dict(zip(self._kwargs, values[count:], strict=True)))
             result: T_co = await _execute(Execution(ask_run, name, args, step), function, bound, key)

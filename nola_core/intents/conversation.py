@@ -57,9 +57,13 @@ class _Compaction(Intent[str | None]):
         self._chat, self._keep = chat, keep
 
     async def _perform(self, context: RunContext, io: IO) -> str | None:
-        messages = self._chat.messages
-        starts = [*exchange_starts(messages), len(messages)]
-        old = messages[: starts[max(len(starts) - 1 - self._keep, 0)]]
+        messages = first = self._chat.messages
+        if context.place is not None:  # Each sitting summarizes what the first one found.
+            from nola_core.durable.histories import first_history
+
+            _, first = await first_history(context.place, messages, ["compact", self._keep], io)
+        starts = [*exchange_starts(first), len(first)]
+        old = first[: starts[max(len(starts) - 1 - self._keep, 0)]]
         if not old:
             return None
         summarize = ask(_SUMMARIZE, {"conversation": _as_data(old)})
