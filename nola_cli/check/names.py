@@ -1,7 +1,7 @@
 """What the names in one file stand for, as far as its own text says.
 
 A name counts only where it is bound exactly once, so whatever is in doubt is unknown, and no rule fires on it.
-LibCST's ScopeProvider knows more, but would take four times as long as the whole check.
+LibCST's ScopeProvider knows more, but would take longer than all the rest of the check.
 """
 
 from collections import defaultdict
