@@ -41,10 +41,15 @@ class _Sample(NamedTuple):
 
 
 class Cached(Recorder):
-    def __init__(self, model: Model, path: str | os.PathLike[str], *, miss_hint: str | None = None) -> None:
-        """With a `miss_hint`, nothing is sent or written, and a miss raises ReplayMiss with that hint."""
+    def __init__(
+        self, model: Model, path: str | os.PathLike[str], *, miss_hint: str | None = None, keep_failures: bool = False
+    ) -> None:
+        """With a `miss_hint`, nothing is sent or written, and a miss raises ReplayMiss with that hint.
+
+        `keep_failures` also serves replies that were invalid, refused or cut off, as an evaluation scores those too.
+        """
         super().__init__("cached", model, path)
-        self._miss_hint = miss_hint
+        self._miss_hint, self._keep_failures = miss_hint, keep_failures
 
     async def respond(self, request: Request, io: IO) -> Reply:
         pending = self._pending(request)
@@ -53,6 +58,8 @@ class Cached(Recorder):
         entry = pending.progress.entry() or self._find(pending.progress, sample, request.attempt)
         if entry is not None:
             reply = reply_of(entry["response"], entry["model"])
+            followed = pending.progress.recording
+            pending.is_known_failure = followed is not None and followed.end != "answered"
             return reply if self._miss_hint is not None else pending.add(request, reply, source, live=False)
         if self._miss_hint is not None:
             raise ReplayMiss(
@@ -93,14 +100,18 @@ class Cached(Recorder):
 
         def end(outcome: Outcome) -> None:
             # A live attempt that failed leaves no answer, so the next one takes its number, and a rerun finds that.
-            if outcome != "answered" and pending.progress.recording is None:
+            is_kept = outcome == "answered" or (self._keep_failures and pending.has_every_reply)
+            if not is_kept and pending.progress.recording is None:
                 numbers.give_back(key, number)
 
         attempt.on_end.append(end)
         return _Sample(asked, number, number > 0 or notes is not attempt.ask_state)
 
     def _find(self, progress: Progress, sample: _Sample, attempt: Attempt) -> Entry | None:
-        index, position = index_of(_Offsets, self.path), progress.positions[-1]
+        index, position = (
+            index_of(_OffsetsWithFailures if self._keep_failures else _Offsets, self.path),
+            progress.positions[-1],
+        )
         try:
             with index.lock, open(self.path, "rb") as file:
                 index.catch_up(file)
@@ -123,6 +134,8 @@ class Cached(Recorder):
 class _Offsets(Index):
     """Where in the file the recordings are, by model, position and sample."""
 
+    keeps_failures = False
+
     def clear(self) -> None:
         self._offsets = CompactTable()
         self._repeated: dict[int, tuple[Candidates, int]] = {}
@@ -130,13 +143,13 @@ class _Offsets(Index):
         self._last_loaded: tuple[Recording, list[Entry]] | None = None
 
     def add(self, recording: Recording, entries: list[Entry]) -> None:
-        for position in cache_positions(recording, entries):
+        for position in cache_positions(recording, entries, self.keeps_failures):
             self._offsets.add(hash((recording.asked, position.in_any_order(), recording.sample)), recording.offset)
 
     def answers(self, file: BinaryIO, asked: str, position: Position, sample: int) -> list[Recording]:
         """The recordings that can be served, without their text."""
         key = hash((asked, position.in_any_order(), sample))
-        candidates, start = self._repeated.get(key) or (Candidates(only_answers=True), 0)
+        candidates, start = self._repeated.get(key) or (Candidates(only_answers=not self.keeps_failures), 0)
         offsets, end = self._offsets.find(key, start)
         for offset in offsets:
             recording, entries = self.load(file, offset)
@@ -144,10 +157,15 @@ class _Offsets(Index):
                 candidates.add(recording._replace(text=b""), order_of(entries[position.turn - 1]))
         if start or len(offsets) > 1:
             self._repeated[key] = candidates, end
-        return candidates.matching(position.order)
+        found = candidates.matching(position.order)
+        return [recording for recording in found if recording.end == "answered"] or found
 
     def load(self, file: BinaryIO, offset: int) -> tuple[Recording, list[Entry]]:
         if self._last_loaded is None or self._last_loaded[0].offset != offset:
             file.seek(offset)
             self._last_loaded = next(scan(file, self.path, offset))
         return self._last_loaded
+
+
+class _OffsetsWithFailures(_Offsets):
+    keeps_failures = True

@@ -183,9 +183,9 @@ def in_turn(attempt: Attempt, key: Hashable, choices: int) -> int:
     return turn % choices
 
 
-def cache_positions(recording: Recording, entries: Sequence[Entry]) -> list[Position]:
+def cache_positions(recording: Recording, entries: Sequence[Entry], with_failures: bool) -> list[Position]:
     """Where `cached` can begin to follow a recording: at any turn of its own, and at the first of others."""
-    if not recording.finished or entries[0].get("redacted"):
+    if not (recording.finished or with_failures) or entries[0].get("redacted"):
         return []
     return positions_of(entries if recording.by_cached else entries[:1])
 

@@ -17,7 +17,7 @@ def in_use(ledger: Iterable[tuple[Recording, list[Entry]]]) -> list[Recording]:
     groups: defaultdict[Hashable, Candidates] = defaultdict(Candidates)
     for recording, entries in ledger:
         groups[recording.alias, recording.fingerprint, recording.sample].add(recording, recording.order)
-        for position in cache_positions(recording, entries):
+        for position in cache_positions(recording, entries, with_failures=True):
             groups[recording.asked, position.in_any_order(), recording.sample].add(recording, position.order)
     kept = {recording.offset: recording for group in groups.values() for recording in group.all_in_use()}
     return [kept[offset] for offset in sorted(kept)]

@@ -93,6 +93,8 @@ class PendingRecording:
         self.progress = Progress(request, Mask(redact=recorder.redact))
         self.must_write = False
         """Whether it has anything that the ledger lacks."""
+        self.is_known_failure = False
+        """Whether its replies come from a recording that had failed too, so that there is nothing new to write."""
         self._path, self._caching = recorder.path, recorder.maker == "cached"
         self._responses = responses
         """Each turn's response and model. The attempts of an ask share it, as a retry goes on from earlier turns."""
@@ -100,6 +102,10 @@ class PendingRecording:
         self._source: Data = {}
         self._on_every_line = {"run": run_id(), "ask": f"{_process_id()}-{attempt.ask_id}", "attempt": attempt.number}
         self._on_first_line: Data = {"alias": attempt.model_name, **({"redacted": True} if recorder.redact else {})}
+
+    @property
+    def has_every_reply(self) -> bool:
+        return self._last_turn == len(self.progress.positions)
 
     def advance(self, request: Request) -> None:
         known = len(self.progress.steps)
@@ -123,7 +129,7 @@ class PendingRecording:
 
     def write(self, outcome: Outcome) -> None:
         # A cached answer that no longer validates is written again, as invalid, so that it is not served for ever.
-        if not self._last_turn or not (self.must_write or outcome == "invalid"):
+        if not self._last_turn or not (self.must_write or (outcome == "invalid" and not self.is_known_failure)):
             return
         progress, ask = self.progress, self.progress.ask
         if "params" in ask:
@@ -142,7 +148,7 @@ class PendingRecording:
             }
             for turn, position in enumerate(progress.positions[: self._last_turn], 1)
         ]
-        entries[-1]["end"] = outcome if self._last_turn == len(progress.positions) else "failed"
+        entries[-1]["end"] = outcome if self.has_every_reply else "failed"
         append_recording(self._path, entries, private=self._caching)
 
     def _response(self, reply: Reply | AssistantMessage, request: Request) -> Data:
