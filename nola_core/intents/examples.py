@@ -17,6 +17,10 @@ from nola_core.schema.problems import Invalid
 from nola_core.schema.serialize import show
 from nola_core.values.messages import AssistantMessage, Message
 
+_LONGEST_LABEL = 80
+_CANDIDATES = 30
+_VOTES = 3
+
 
 class Examples:
     """Pairs of `(values, answer)`. With `nearest=n`, each ask is shown only the n that are most like its own values.
@@ -49,7 +53,7 @@ class Examples:
         for number in prepared.pick(prompt.values, run.context.evaluating):
             values = prepared.values[number]
             example = Prompt(_scopes(prompt, values, in_task), _parts(parts, values), None, run.config.send_secrets)
-            turns += [example.message, AssistantMessage(prepared.answers[number])]
+            turns += [example.message, AssistantMessage(prepared.answers[number], native={"example": True})]
         return turns
 
 
@@ -64,7 +68,10 @@ class _Prepared:
         self._nearest = nearest
         self._names = list(dict.fromkeys(name for values in self.values for name in values))
         data = list(map(_data, self.values))
-        self._index = Index([" ".join(_words(each)) for each in data]) if nearest else None
+        # A label such as "pin_blocked" often has the very words of a case. A long answer would drown the values.
+        labels = [text if len(text) <= _LONGEST_LABEL else "" for text in self.answers]
+        texts = (" ".join([*_words(each), label]) for each, label in zip(data, labels, strict=True))
+        self._index = Index(list(texts)) if nearest else None
         self._same: dict[tuple[str, ...], dict[str, set[int]]] = {}
         for number, each in enumerate(data):
             self._same.setdefault(tuple(each), {}).setdefault(jsontext.dumps(each), set()).add(number)
@@ -76,8 +83,15 @@ class _Prepared:
             equal |= by_text.get(jsontext.dumps({name: data[name] for name in names}), set())
         if self._index is None or self._nearest is None:
             return [number for number in range(len(self.values)) if number not in equal]
-        best = top(self._index.scores(" ".join(_words(data))), self._nearest + len(equal))
-        return [number for number in best if number not in equal][: self._nearest][::-1]
+        scores = self._index.scores(" ".join(_words(data)))
+        alike = [number for number in top(scores, self._nearest + _CANDIDATES + len(equal)) if number not in equal]
+        # One near example may be a fluke. So half of the places go to those whose answer other near ones share, and the
+        # rest by likeness alone, which keeps other likely answers in view.
+        votes: dict[str, list[float]] = {}
+        for number in alike:
+            votes.setdefault(self.answers[number], []).append(scores[number])
+        backed = sorted(alike, key=lambda n: -(scores[n] and scores[n] + sum(votes[self.answers[n]][:_VOTES])))
+        return list(dict.fromkeys([*backed[: (self._nearest + 1) // 2], *alike]))[: self._nearest][::-1]
 
 
 def _named(given: Any, own: list[str], names: list[str], number: int) -> dict[str, Any]:
