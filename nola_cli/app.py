@@ -23,6 +23,7 @@ SECTIONS = {
     },
     "Check and ship": {
         "check": "Find mistakes in asks, types and ledgers, without running anything",
+        "eval": "Score a function on a table of cases, and see what a change did",
         "fmt": "Format .pyn files",
         "build": "Write plain Python, or one executable",
     },

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from nola_core.errors import RunBusy as RunBusy
     from nola_core.errors import RunChanged as RunChanged
     from nola_core.errors import ToolFailed as ToolFailed
+    from nola_core.evaluation.cases import read_cases as read_cases
+    from nola_core.evaluation.intent import evaluate as evaluate
     from nola_core.import_hook import install as install
     from nola_core.intents.asks import ask as ask
     from nola_core.intents.base import Intent as Intent
@@ -96,6 +98,8 @@ if not TYPE_CHECKING:
             "engine.prompt": "splice",
             "engine.scopes": "context",
             "errors": _ERRORS,
+            "evaluation.cases": "read_cases",
+            "evaluation.intent": "evaluate",
             "import_hook": "install",
             "intents.asks": "ask",
             "intents.base": "Intent",

@@ -1,0 +1,96 @@
+"""Which model answers under `nola eval`. Each stands behind the cases' ledger, and the budget behind that."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from nola_cli.parameters import check_model
+from nola_cli.vendors import make_model
+from nola_core.concurrency.io import IO
+from nola_core.config import settings
+from nola_core.engine.budgets import Budget, Spending, admit, charge, usage_of
+from nola_core.engine.run_context import RunContext
+from nola_core.errors import BudgetExceeded
+from nola_core.evaluation.intent import judging
+from nola_core.models.prices import dollars
+from nola_core.models.protocol import Fault, Model, Reply, Request, respond
+from nola_providers.ledger.caching import Cached
+from nola_providers.ledger.recording import innermost
+from nola_providers.ledger.replaying import Replay
+from nola_providers.wrapping import Wrapper
+
+_RECORD_IT = "run the same command without --replay, and commit the ledger"
+
+
+def named_model(spec: str) -> Model:
+    """One of the config's models, or VENDOR:NAME."""
+    if model := settings.current_layer().config().models.get(spec):
+        return model
+    check_model(spec)
+    return make_model(spec)
+
+
+class Answers:
+    """Where the answers of one command come from."""
+
+    def __init__(self, ledger: Path, replay_only: bool, budget: float | None) -> None:
+        self._ledger, self._hint = ledger, _RECORD_IT if replay_only else None
+        self._budget = None if budget is None else Budget(Spending(None, None, dollars("--budget", budget)))
+
+    @contextlib.contextmanager
+    def given_by(self, forced: Model | None) -> Iterator[None]:
+        """In the block, `forced` answers every ask but a judge's. With None, each ask keeps its own model."""
+        kept: dict[int, tuple[Model, Model]] = {}
+
+        def intercept(model: Model, name: str) -> Model:
+            model = model if forced is None or judging.get() else forced
+            # A function may make its model anew in each call, so only so many are remembered.
+            if (found := kept.get(id(model))) is None:
+                found = model, self._behind_ledger(model)
+                if len(kept) < 100:
+                    kept[id(model)] = found
+            return found[1]
+
+        settings.interceptors.append(intercept)
+        try:
+            yield
+        finally:
+            settings.interceptors.remove(intercept)
+
+    def _behind_ledger(self, model: Model) -> Model:
+        if all(isinstance(member, Replay) for member in innermost(model)):
+            return model
+        paid = model if self._budget is None else _Budgeted(model, self._budget)
+        return Cached(paid, self._ledger, miss_hint=self._hint, keep_failures=True)
+
+
+class _Budgeted(Wrapper):
+    """`with_budget` also counts replayed answers. This counts only what is paid now, so a stopped run can go on."""
+
+    def __init__(self, model: Model, budget: Budget) -> None:
+        super().__init__("--budget", model)
+        self._context = RunContext(budgets=(budget,))
+
+    async def respond(self, request: Request, io: IO) -> Reply:
+        budgets, report_fault = self._context.budgets, request.attempt.report_fault
+
+        def charge_fault(fault: Fault) -> None:
+            report_fault(fault)
+            if any(fault.usage):
+                charge(budgets, fault.usage, fault.pricing, fault.model)
+
+        try:
+            release = await admit(self._context, io, self.model, request)
+        except BudgetExceeded as error:
+            hint = "the answers so far are kept: run it again to spend that much more, or raise --budget"
+            raise BudgetExceeded(error.message, hint=hint) from None
+        request.deadline = time.monotonic() + request.timeout  # The wait for the budget is not the model's.
+        request.attempt.report_fault = charge_fault
+        try:
+            reply = await respond(self.model, request, io)
+            charge(budgets, usage_of(request, reply), reply.pricing, reply.model)
+            return reply
+        finally:
+            request.attempt.report_fault = report_fault
+            release()
