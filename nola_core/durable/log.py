@@ -140,9 +140,9 @@ class Log:
             if op in ("begin", "end"):
                 step.failure = step.caught = None
 
-    def waiting(self, key: str) -> list[WaitingCall]:
+    def waiting(self) -> list[Step]:
         """The calls that need a decision. Those that wait for an approval come first."""
-        return [step.as_waiting(key) for step in sorted(self.root.tree(), key=lambda s: s.has_begun) if step.waits]
+        return sorted((step for step in self.root.tree() if step.waits), key=lambda step: step.has_begun)
 
 
 def damaged(key: str, problem: str) -> JournalError:

@@ -56,14 +56,13 @@ class Journal:
 
     def pending(self) -> list[WaitingCall]:
         """The calls that wait for a decision, oldest run first."""
-        return [
-            call for run in self.store.runs("status IN ('running', 'paused', 'failed')") for call in self.waiting(run)
-        ]
+        runs = self.store.runs("status IN ('running', 'paused', 'failed')")
+        return [step.as_waiting(run.key) for run in runs for step in self.waiting_steps(run)]
 
-    def waiting(self, run: RunRow) -> list[WaitingCall]:
+    def waiting_steps(self, run: RunRow) -> list[Step]:
         """One run's calls that wait. While it is running, a call that has begun is not one of them."""
-        calls = [] if run.status in ENDED else self.log(run.key).waiting(run.key)
-        return [call for call in calls if run.status != "running" or call.reason == "approval"]
+        steps = [] if run.status in ENDED else self.log(run.key).waiting()
+        return [step for step in steps if run.status != "running" or not step.has_begun]
 
     def log(self, key: str) -> Log:
         return Log(key, self.store.records(key))

@@ -1,0 +1,1 @@
+"""What `nola runs` shows of a journal."""
