@@ -14,7 +14,7 @@ from nola_core.compiler import compile_source, sources
 from nola_core.compiler.importer import PynLoader
 from nola_core.compiler.scanner import tokens
 from nola_core.engine import loop
-from nola_core.schema import normalize, serialize
+from nola_core.schema import lenient, normalize, serialize
 from nola_providers import mock_provider, openai, raw_text, record, replay, tool_calls, typesafe
 from nola_providers.formats import systemone
 from nola_providers.http import faults
@@ -113,6 +113,18 @@ LIMITS = {
         lambda: answer("[" * 201 + "1" + "]" * 201),
         lambda: answer("[" * 200_000 + "]" * 200_000),
     ),
+    "The values in an answer, or in a call's arguments": (
+        f"{normalize.MAX_VALUES:,}",
+        lambda: answer("[" + '"a",' * 10**6 + '"a"]', list[int]),
+    ),
+    "An answer that is not strict JSON": (
+        f"{lenient.MAX_LENGTH:,} characters",
+        lambda: answer("[" + "1," * lenient.MAX_LENGTH + "]", list[int]),
+    ),
+    "Lines in a stream with no event": (
+        f"{faults.MAX_LINES_WITHOUT_EVENT:,}",
+        lambda: endless(b"\n" * 2**16, streamed=True),
+    ),
     "Tool calls in one turn": (f"{loop.MAX_CALLS_IN_A_TURN:,}", lambda: call(loop.MAX_CALLS_IN_A_TURN + 1)),
     "The options of a choice": (
         str(systemone._MOST["choice"][0]),
@@ -146,9 +158,6 @@ def refusals():
             assert error.code == TABLE[what][1] and error.hint and len(str(error)) < 1000, error
             assert re.search(r"\d", error.message + error.diagnostic.detail), error
             print("refused")
-    # No limit of its own, but listing each of these problems would take all the memory.
-    with pytest.raises(NolaError, match="1,000,001 values do not fit"):
-        answer("[" + '"a",' * 10**6 + '"a"]', list[int])
 
 
 def test_each_limit_is_a_quick_refusal_in_little_memory(tmp_path):

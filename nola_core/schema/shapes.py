@@ -84,7 +84,7 @@ class Shape:
                 value = self._validator_for(text).validate_json(text, strict=True, extra="forbid")
             except ValidationError:
                 return NOT_EXACT
-            if "{" in text:
+            if "{" in text and "," in text:
                 decode(text)  # Pydantic takes the last of a repeated key, which would be a guess.
             return value
         return NOT_EXACT
