@@ -82,9 +82,12 @@ def _has_no_names(container: Any) -> bool:
 
 
 def _indented(data: Any) -> str:
-    from pydantic_core import to_json  # Asked to indent, `json` leaves its C encoder and is ten times slower.
+    from pydantic_core import PydanticSerializationError, to_json
 
-    return to_json(data, indent=2).decode("utf-8")
+    try:
+        return to_json(data, indent=2).decode("utf-8")  # Asked to indent, `json` is ten times slower.
+    except PydanticSerializationError:  # On Windows and in the browser, pydantic stops short of MAX_DEPTH.
+        return json.dumps(data, indent=2, ensure_ascii=False)
 
 
 def _with_media(data: Any, media: dict[int, str]) -> Any:

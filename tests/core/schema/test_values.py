@@ -143,7 +143,7 @@ def test_limits():
             value = {"a": value}
         return value
 
-    assert json.loads(shown(nested(100))) == nested(100)
+    assert json.loads(shown(nested(190))) == nested(190)
     for value in (nested(5000), range(10**9), ["x" * 1_000_000] * 100, 10**5000):
         assert refusal({"big": value}).code == "NOLA3032"
 
