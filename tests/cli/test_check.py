@@ -206,9 +206,9 @@ def test_a_failure_of_ty_is_no_silent_pass(project, tmp_path, monkeypatch, scrip
 
 
 def test_the_cache_is_never_stale(project):
-    main = "from lib.tools import f\nask `a` [f]\nf(1).real\n"
-    folder = project({"main.pyn": main, "lib/tools.py": "def f(x: int) -> int: return 1"})
-    tools, cache = folder / "lib/tools.py", folder / ".nola/check"
+    main = "from shop.tools import f\nask `a` [f]\nf(1).real\n"
+    folder = project({"main.pyn": main, "shop/tools.py": "def f(x: int) -> int: return 1"})
+    tools, cache = folder / "shop/tools.py", folder / ".nola/check"
     assert found(folder) == []
     assert (folder / ".nola/.gitignore").read_text("utf-8") == "*\n"
 
@@ -221,8 +221,8 @@ def test_the_cache_is_never_stale(project):
     write_files(cache, {"mirror/main.py": "", "facts.json": (cache / "facts.json").read_bytes()[:-9]})
     assert found(folder) == expected
 
-    shutil.rmtree(folder / "lib")
-    write_files(folder, {"other.py": "import lib\n"})
+    shutil.rmtree(folder / "shop")
+    write_files(folder, {"other.py": "import shop\n"})
     assert found(folder) == ["main.pyn:1 import-not-found", "other.py:1 import-not-found"]
 
 

@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -157,3 +158,13 @@ def test_diff_shows_what_changed(path):
     assert "5 asks: 2 changed, 1 added, 1 removed, 1 the same" in shown
     assert "replaced" not in shown and "\x1b" not in shown
     assert nola_ledger("diff", old, old).startswith("4 asks: 4 the same\n")
+
+
+def test_prune_waits_for_a_reader_to_close_the_ledger(path):
+    """Only on Windows does it have to."""
+    for answer in ("old", "new"):
+        recorded(path, [answer], ask("a"))
+    with open(path, "rb") as reader:
+        threading.Timer(0.3, reader.close).start()
+        nola_ledger("prune")
+    assert len(lines(path)) == 1
