@@ -57,13 +57,23 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(draft, target)
+        _replace(draft, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             draft.unlink()
         if isinstance(error, OSError):
             raise file_error("write", path, error) from None
         raise
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses to replace a file that is open, as in a reader or a virus scanner, so wait for it to close."""
+    deadline = time.monotonic() + (5 if os.name == "nt" else 0)
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(0.01)
+    os.replace(draft, target)
 
 
 @functools.cache
