@@ -4,7 +4,7 @@ import typer
 
 
 def command(
-    paths: Annotated[list[str], typer.Argument(metavar="PATHS...", show_default=False, help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(show_default=False, help="Files or folders.")],
     diff: Annotated[bool, typer.Option("--diff", help="Write nothing, and print what would change.")] = False,
     pyn: Annotated[bool, typer.Option("--pyn", help="Write Nola's syntax, and rename each changed file.")] = False,
 ) -> None:

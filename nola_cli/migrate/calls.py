@@ -18,6 +18,7 @@ _PARAMS = {"temperature": "temperature", "reasoning_effort": "reasoning"}
 _PARAMS |= dict.fromkeys(["max_tokens", "max_completion_tokens", "max_output_tokens"], "max_output_tokens")
 _LIBRARY_ERROR = re.compile(r"(instructor|openai|anthropic)\..*(Error|Exception)|tenacity\.RetryError")
 _INVALID_ANSWER = re.compile(r"ValueError|pydantic.*\.ValidationError")
+_TESTS = cst.If | cst.IfExp | cst.While | cst.Comparison | cst.UnaryOperation | cst.BooleanOperation | cst.NamedExpr
 _INSTRUCTOR_RETRIES = 3
 _CONTEXT = nodes.ContextStatement | nodes.ContextName
 
@@ -121,6 +122,8 @@ def read_call(source: Source, call: cst.Call) -> Call:
     reads: dict[cst.CSTNode, str] = {}
     if kind in _PARSED:
         node, reads = _answer_in_result(source, node, _PARSED[kind])
+        if any(isinstance(source.parent[read], _TESTS) for read in reads or [node]):
+            raise CannotConvert("its answer is tested for None, and an ask raises `Refused` instead")
         notes.append("a refusal now raises `Refused` where it gave None, and an invalid answer is sent back")
     return Call(node, is_awaited, client, parts, returns, model, model_code, params, timeout, corrections, reads, notes)
 
@@ -138,13 +141,14 @@ def _check_place(source: Source, call: cst.Call) -> None:
 def _checked_type(source: Source, written: cst.BaseExpression) -> cst.BaseExpression:
     for value in source.values(written) or [written]:
         value = source.followed(value)
-        outermost = value.value if isinstance(value, cst.Subscript) else getattr(value, "func", value)
-        name = source.dotted(outermost).rpartition(".")[2]
-        if name in ("Iterable", "IterableModel", "Partial", "ParallelModel"):
-            raise CannotConvert(f"instructor may stream the type `{name}`; for a whole list, write list[...]")
+        names = {source.dotted(node).rpartition(".")[2] for node, _ in walk(value)}
+        if streamed := sorted(names & {"Iterable", "IterableModel", "Partial", "ParallelModel"}):
+            raise CannotConvert(f"instructor may stream the type `{streamed[0]}`; for a whole list, write list[...]")
+        if isinstance(value, cst.Dict | cst.IfExp | cst.BooleanOperation):
+            raise CannotConvert("its type is a dict, or depends on a condition")
         holders = [source.parent[mention] for mention in source.mentions(value)]
         declared = {last_name(node) for holder in holders if isinstance(holder, cst.Param) for node, _ in walk(holder)}
-        if name == "None" or declared & {"None", "Optional"}:
+        if last_name(value) == "None" or declared & {"None", "Optional"}:
             raise CannotConvert("its type may be None, which gives the vendor's whole reply")
     return written
 

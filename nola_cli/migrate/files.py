@@ -94,7 +94,7 @@ def _convert_calls(source: Source, result: Converted, in_syntax: bool) -> list[t
             remarks.append((source.tree.span(node)[0], f"left: {reason}"))
             continue
         is_nested = any(outer in calls for outer in source.around(node))  # An ask cannot stand in another's words.
-        uses_syntax = in_syntax and not is_nested and fits_syntax(source, call)
+        uses_syntax = in_syntax and not is_nested and fits_syntax(call.returns)
         needs_import |= not uses_syntax
         source.replace(call.node, syntax_ask(source, call) if uses_syntax else plain_ask(source, call, ask))
         for read, variable in call.reads.items():
@@ -108,7 +108,7 @@ def _convert_calls(source: Source, result: Converted, in_syntax: bool) -> list[t
     for mentions in {tuple(source.mentions(client)) for client in clients}:
         rest = [mention for mention in mentions if mention not in clients]
         if rest and all(map(source.assigned, rest)):
-            remark = f"to do: this file no longer uses `{source.code(rest[0])}`; delete it unless others do"
+            remark = f"to do: this file no longer uses `{source.tree.code(rest[0])}`; delete it unless others do"
             remarks.append((source.tree.span(rest[0])[0], remark))
     return remarks
 

@@ -8,12 +8,11 @@ from libcst.matchers import Comment, findall
 
 from nola_cli.migrate.calls import Call
 from nola_cli.migrate.messages import Code, Part, Words
-from nola_cli.migrate.source import Source
+from nola_cli.migrate.source import Source, last_name
 from nola_core.compiler.scanner.texts import unfilled_fields
 
 _WIDTH = 100
 _CHUNK = re.compile(r"[^\n]{0,80}(?:\n+|\Z)|[^\n]{1,80} |[^ \n]+ ?| ")
-_SIMPLE_TYPE = re.compile(r"[\w.]+(\[[^\r\n#`]*\])?( \| [\w.]+(\[[^\r\n#`]*\])?)*")
 _STATEMENTS = cst.Assign | cst.AnnAssign | cst.Return | cst.Expr
 
 
@@ -28,9 +27,15 @@ def config_name(call: Call, in_syntax: bool) -> str:
     return name
 
 
-def fits_syntax(source: Source, call: Call) -> bool:
-    """Only a simple type can follow an ask's colon."""
-    return bool(_SIMPLE_TYPE.fullmatch(source.code(call.returns)))
+def fits_syntax(written: cst.BaseExpression) -> bool:
+    """Whether a type can follow an ask's colon: names and subscripts, joined by `|`."""
+    if written.lpar:
+        return False
+    if isinstance(written, cst.BinaryOperation) and isinstance(written.operator, cst.BitOr):
+        return fits_syntax(written.left) and fits_syntax(written.right)
+    return (
+        fits_syntax(written.value) if isinstance(written, cst.Attribute | cst.Subscript) else bool(last_name(written))
+    )
 
 
 def plain_ask(source: Source, call: Call, ask: str) -> str:
@@ -71,7 +76,7 @@ def _awaited(source: Source, call: Call, code: str) -> str:
 
 
 def _type(source: Source, call: Call) -> str:
-    return source.code(call.returns) if fits_syntax(source, call) else source.operand(call.returns)
+    return source.code(call.returns) if fits_syntax(call.returns) else source.operand(call.returns)
 
 
 def _is_name_path(code: str) -> bool:
