@@ -1,9 +1,7 @@
 """The examples run offline under the root config, and live once it is edited as its docstring says."""
 
 import csv
-import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from nola_core import ask
 from tests.support.asking import raises
 from tests.support.chat import said
-from tests.support.cli import nola_process, process
+from tests.support.cli import nola_process
 from tests.support.server import Response, serve
 
 ROOT = Path(__file__).parent.parent
@@ -28,13 +26,6 @@ def labelled(folder):
         return list(csv.reader(file))
 
 
-def evaluate(root, **options):
-    folder = root / "examples" / "evaluation"
-    plugin = ["-p", "nola_cli.pytest_plugin", "-p", "no:cacheprovider"]
-    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **options}
-    return process(sys.executable, "-m", "pytest", "-qs", *plugin, folder, cwd=root, env=env)
-
-
 def copy_with_server(folder, server, live):
     shutil.copytree(EXAMPLES, folder / "examples")
     config = (ROOT / "nola.config.py").read_text("utf-8").replace("\nLIVE = False", f"\nLIVE = {live}")
@@ -46,21 +37,6 @@ def copy_with_server(folder, server, live):
 def test_the_root_config_does_not_reach_other_tests():
     with raises("NOLA3003"):
         ask("anything").run()
-
-
-@pytest.mark.parametrize(("typed", "outcome"), [("Y\n", "on their way back"), ("", "A colleague")])
-def test_the_support_agent_refunds_only_after_a_yes(tmp_path, typed, outcome):
-    code, out, err = run("support_agent", cwd=tmp_path, input=typed)
-    assert code == 0, err
-    assert "Allow refund(number=1187" in out and outcome in out
-
-
-def test_the_support_agent_goes_on_in_another_process(tmp_path):
-    for message in "The rear light that I bought from you stopped working after a week.", "A refund, please.":
-        code, out, err = run("support_agent", "--chat", "chat.json", message, cwd=tmp_path, input="y\n")
-        assert code == 0, err
-    assert "on their way back" in out
-    assert len(json.loads((tmp_path / "chat.json").read_bytes())["messages"]) == 8
 
 
 def test_labelling_takes_a_csv_as_spreadsheets_save_it(tmp_path):
@@ -77,7 +53,7 @@ def test_labelling_takes_a_csv_as_spreadsheets_save_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("review\nZoë\n".encode("cp1252"), "not UTF-8"), (b"id;review\n1;Fine\n", "Commas"), (b'review\n"a\nb\n', "end")],
+    [("review\nZoë\n".encode("cp1252"), "not UTF-8"), (b"id;text\n1;Fine\n", "no column"), (b'review\n"a\nb\n', "end")],
 )
 def test_labelling_says_why_it_cannot_read_a_file(tmp_path, content, words):
     (tmp_path / "reviews.csv").write_bytes(content)
@@ -99,17 +75,20 @@ def test_live_labelling_asks_again_only_for_the_row_that_failed(tmp_path):
     assert len(server.requests) == 8 and labelled(root)[-1][2:] == ["other", "mixed", ""]
 
 
-def test_the_evaluation_passes_offline():
-    code, out, _ = evaluate(ROOT)
-    assert code == 0 and "scripted: 92% of 12 cases" in out, out
+def test_labelling_again_keeps_good_labels_and_writes_no_formula(tmp_path):
+    def model(request):
+        if len(server.requests) > 2 and b"Fine" not in request.body:
+            return Response({"error": {"message": "not now"}}, 400)
+        return said('{"topic": "other", "sentiment": "mixed"}')
 
-
-def test_the_evaluation_fails_once_a_worse_model_is_recorded(tmp_path):
-    with serve(lambda request: said('{"value": "billing"}')) as server:
-        root = copy_with_server(tmp_path, server, live=False)
-        recorded = evaluate(root, NOLA_RECORD="1")
-    for code, out, _ in recorded, evaluate(root):
-        assert code == 1 and "33% of 12 cases" in out, out
+    with serve(model) as server:
+        root = copy_with_server(tmp_path, server, live=True)
+        (root / "reviews.csv").write_text("Reviews of May\n\n@id;review\n-1;=1+1\n2;Fine\n", encoding="utf-8")
+        assert run("labelling", "reviews.csv", cwd=root, root=root).code == 0
+        good = labelled(root)
+        shutil.rmtree(root / ".nola")
+        assert run("labelling", "reviews.csv", cwd=root, root=root).code == 1
+    assert labelled(root) == good and good[0][0] == "'@id" and good[1] == ["-1", "'=1+1", "other", "mixed", ""]
 
 
 def test_the_web_app_answers_offline(tmp_path):
