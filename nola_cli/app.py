@@ -18,6 +18,7 @@ from nola_core.diagnostic import printable
 SECTIONS = {
     "Start": {
         "create": "Make a project from a starter, or add Nola to one",
+        "migrate": "Rewrite calls of instructor and the openai SDK as asks",
         "run": "Run a file or a project folder",
         "record": "Run against the live model, and keep its replies in a ledger",
     },
@@ -30,6 +31,7 @@ SECTIONS = {
     "Look inside": {
         "console": "Run a program and show each ask and tool call as it happens",
         "ledger": "Read, compare or compact ledgers",
+        "runs": "List journalled runs, show one, or decide on a call that waits",
     },
     "Connect": {
         "route": "Turn a query in plain words into a tool call",
