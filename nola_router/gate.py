@@ -20,6 +20,7 @@ from nola_core.concurrency.jobs import Effect, check_cancelled
 from nola_core.engine import run_context
 from nola_core.engine.approvals import Approval, approved
 from nola_core.errors import NotApproved
+from nola_core.schema.annotations import signature_of
 from nola_core.schema.problems import Invalid
 from nola_router.made_up import made_up
 from nola_router.results import RoutedCall, RouteResult, as_json_data
@@ -141,7 +142,7 @@ def _mean_the_same(tool: Tool, first: dict[str, Any], second: dict[str, Any]) ->
     listed = fields.items() if isinstance(fields, dict) else ()
     defaults = {name: field["default"] for name, field in listed if isinstance(field, dict) and "default" in field}
     with contextlib.suppress(TypeError, ValueError):  # It has no signature.
-        parameters = inspect.signature(tool.execute).parameters.values()
+        parameters = signature_of(tool.execute).parameters.values()
         defaults |= {each.name: each.default for each in parameters if each.default is not each.empty}
     return defaults | first == defaults | second
 

@@ -4,7 +4,6 @@ The jsonschema library does the work. The keywords below replace those of its ow
 whose time is not linear.
 """
 
-import inspect
 import re
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -22,6 +21,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from nola_core.errors import NolaError
+from nola_core.schema.annotations import signature_of
 from nola_core.schema.normalize import decode, normalize
 from nola_core.schema.positions import SchemaPosition
 from nola_core.schema.problems import invalid
@@ -79,7 +79,7 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
 
 def _takes_any_keyword(function: Callable[..., Any]) -> bool:
     try:
-        return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+        return any(each.kind is each.VAR_KEYWORD for each in signature_of(function).parameters.values())
     except (TypeError, ValueError):
         return True
 

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 from pydantic.fields import Field, FieldInfo
 
 from nola_core.errors import NolaError
+from nola_core.schema.annotations import signature_of
 from nola_core.schema.describing import annotated_words
 from nola_core.schema.docstrings import read_docstring
 from nola_core.schema.memo import Cache, key_of
@@ -62,7 +63,7 @@ class Contract:
             raise invalid(((name,), "there is no such parameter") for name in sorted(bound))
         for name in self.positional:
             if name not in values:
-                values[name] = inspect.signature(function).parameters[name].default
+                values[name] = signature_of(function).parameters[name].default
         return tuple([values.pop(name) for name in self.positional]), values
 
 
@@ -134,7 +135,7 @@ def contract_for(function: Callable[..., Any], name: str) -> Contract:
 
 def _read(function: Any, name: str, positions: int, keywords: frozenset[str], doc: str | None) -> Contract:
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(signature_of(function).parameters.values())
     except (TypeError, ValueError):
         raise NolaError(
             "NOLA2002", f"the tool `{name}` has no signature", hint="call it from a function with typed parameters"
