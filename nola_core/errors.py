@@ -269,7 +269,8 @@ def worth_retrying(error: BaseException) -> bool:
         causes.append(cause)
     if not isinstance(error, Exception) or any(_NEVER_RETRY in vars(cause) for cause in causes):
         return False
-    return all(inner.worth_retrying for inner in nola_errors(error))
+    grouped = [inner for cause in causes if isinstance(cause, BaseExceptionGroup) for inner in cause.exceptions]
+    return all(inner.worth_retrying for inner in nola_errors(error)) and all(map(worth_retrying, grouped))
 
 
 def user_place(frame: FrameType | None) -> tuple[str, int]:

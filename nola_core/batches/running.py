@@ -25,6 +25,9 @@ async def run_all(
     running = 0
     async with io.group() as group:
         for index, item in items:
+            while group.has_news():  # The input may be slow, and after a failure no further item must start.
+                yield await group.next()
+                running -= 1
             if not isinstance(item, Intent):
                 yield Done(index, item)
                 continue

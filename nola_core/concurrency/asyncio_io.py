@@ -101,8 +101,11 @@ class _Tasks(Group):
             await self._waiter
         return self._done.popleft()
 
-    def __exit__(self, *_: object) -> None:
-        super().__exit__()
+    def has_news(self) -> bool:
+        return bool(self._done)
+
+    def _cancel(self) -> None:
+        super()._cancel()
         for task in self._tasks if self.cancelled else ():
             task.cancel()
 

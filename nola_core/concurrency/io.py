@@ -69,23 +69,33 @@ class Group(Cancellable):
         """Wait for the next job to end. Raises `GroupTimeout` if the timeout comes first."""
         raise NotImplementedError
 
+    def has_news(self) -> bool:
+        """Whether `next` would return at once."""
+        raise NotImplementedError
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._cancel()
+        self.given_up = True
+
+    def _cancel(self) -> None:
         self.cancelled = bool(self._running)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self.__exit__()
+        self._cancel()
         if not self.cancelled or closing_at_once.get():
+            self.given_up = True
             return
         try:
             if not isinstance(error, KeyboardInterrupt):
                 await self._wait_for_effects()
         finally:
+            self.given_up = True
             for cleanup in reversed(list(self.cleanups)):
                 cleanup.run(Cancelled())
 
@@ -96,11 +106,12 @@ class Group(Cancellable):
             time.sleep(pause)
 
     async def _run(self, key: Any, job: Job, io: IO) -> None:
-        self.enter_job()
+        membership = self.enter_job()
         try:
             done = Done(key, await job(io))
         except BaseException as error:  # The starter raises it, on its own thread.
             done = Done(key, error=error)
+        membership.end()
         self._running.pop()
         if not self.cancelled:
             self.post(done)
@@ -155,6 +166,9 @@ class _Threads(Group):
 
     def post(self, done: Done) -> None:
         self._done.put(done)
+
+    def has_news(self) -> bool:
+        return not self._done.empty()
 
     async def next(self, timeout: float | None = None) -> Done:
         left = float("inf") if timeout is None else timeout

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Done:
@@ -25,18 +27,34 @@ class Cancellable:
     """Work that can be cancelled, together with all the work that was started inside it."""
 
     def __init__(self) -> None:
-        self.outer = _current.get()
         self.cancelled = False
+        self.given_up = False
+        """Whether the canceller has stopped waiting for effects."""
         self.effects: set[Effect] = set()
         self.cleanups: dict[Cleanup, None] = {}
         """In the order in which they began."""
 
-    def enter_job(self) -> None:
+    def enter_job(self) -> Membership:
         """Call this in each thread or task that does a part of the work."""
-        _current.set(self)
+        _current.set(membership := Membership(self, _current.get()))
+        return membership
 
 
-_current: contextvars.ContextVar[Cancellable | None] = contextvars.ContextVar("nola_cancellable", default=None)
+class Membership:
+    """One job's link to the work that it is a part of."""
+
+    __slots__ = ("outer", "work")
+
+    def __init__(self, work: Cancellable | None, outer: Membership | None) -> None:
+        self.work, self.outer = work, outer
+
+    def end(self) -> None:
+        """A task that the job started, and that outlives it, is no longer cancelled with the work."""
+        self.work = None
+
+
+_current: contextvars.ContextVar[Membership | None] = contextvars.ContextVar("nola_job", default=None)
+_shielded_from: contextvars.ContextVar[Sequence[Cancellable]] = contextvars.ContextVar("nola_shield", default=())
 
 
 class Cancelled(BaseException):
@@ -44,18 +62,26 @@ class Cancelled(BaseException):
 
 
 def check_cancelled() -> None:
-    work = _current.get()
-    while work is not None:
-        if work.cancelled:
+    for work in _enclosing():
+        if work.cancelled and (work.given_up or work not in _shielded_from.get()):
             raise Cancelled
-        work = work.outer
+
+
+def run_uninterrupted(function: Callable[[], T]) -> T:
+    """Run a user's function so that the asks and calls inside it go on for as long as its canceller waits."""
+    token = _shielded_from.set(_enclosing())
+    try:
+        return function()
+    finally:
+        _shielded_from.reset(token)
 
 
 def _enclosing() -> list[Cancellable]:
-    found, work = [], _current.get()
-    while work is not None:
-        found.append(work)
-        work = work.outer
+    found, job = [], _current.get()
+    while job is not None:
+        if (work := job.work) is not None:
+            found.append(work)
+        job = job.outer
     return found
 
 

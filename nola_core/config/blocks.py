@@ -21,7 +21,7 @@ def check_entry(frame: FrameType) -> bool:
     while (caller := frame.f_back) is not None:
         if _module(frame).startswith(_THREAD_POOLS):
             raise does_not_hold("is entered as a job of a thread pool, so it would cover nothing")
-        if _module(frame) != "contextlib":
+        if _module(frame) != "contextlib" and frame.f_code.co_name not in ("__enter__", "__aenter__"):
             if not frame.f_code.co_flags & _GENERATOR:
                 break
             if _module(caller).startswith(_FIXTURE_RUNNERS):
@@ -30,7 +30,7 @@ def check_entry(frame: FrameType) -> bool:
                 if _yields_in_block(frame.f_code, frame.f_lasti):
                     raise does_not_hold("has a `yield` inside it, so its settings would reach the generator's caller")
                 break
-        frame = caller  # A context manager's generator, or contextlib itself: the block is its caller's.
+        frame = caller  # This frame is a part of a context manager, so the block is its caller's.
     return False
 
 

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
+import inspect
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
 from nola_core import runs
 from nola_core.concurrency import threads
@@ -24,6 +26,9 @@ from nola_core.options import is_duration
 if TYPE_CHECKING:
     from nola_core.observe.events import Event
     from nola_core.observe.receipts import Receipt
+
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _ConfigOptions(TypedDict, total=False):
@@ -269,16 +274,34 @@ def using(*, all_threads: bool = False, **keys: Unpack[Keys]) -> SettingsBlock:
     return SettingsBlock(_checked(keys), all_threads)
 
 
-class SettingsBlock(contextlib.ContextDecorator):
+class SettingsBlock:
     """A block's settings live in a context variable, so it refuses to start where they would not hold."""
 
     def __init__(self, keys: dict[str, Any], all_threads: bool) -> None:
         self._keys, self._all_threads = keys, all_threads
+        self._unused = threading.Lock()
 
-    def _recreate_cm(self) -> SettingsBlock:  # As a decorator, it needs a new block for each call.
-        return SettingsBlock(self._keys, self._all_threads)
+    def __call__(self, function: F) -> F:
+        """As a decorator: each call of the function gets a block of its own."""
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise blocks.does_not_hold("decorates a generator, whose body runs after the block has ended")
+
+        def blocking(*args: Any, **kwargs: Any) -> Any:
+            with SettingsBlock(self._keys, self._all_threads):
+                result = function(*args, **kwargs)
+            if inspect.isawaitable(result):
+                raise blocks.does_not_hold("decorates a function whose result runs after the block has ended")
+            return result
+
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            with SettingsBlock(self._keys, self._all_threads):
+                return await function(*args, **kwargs)
+
+        return cast(F, functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else blocking))
 
     def __enter__(self) -> list[Receipt]:
+        if not self._unused.acquire(blocking=False):
+            raise blocks.does_not_hold("has been entered before; call using(...) anew for each `with`")
         self._may_move = self._all_threads or blocks.check_entry(sys._getframe(1))
         self._layer = ConfigLayer(self._keys, current_layer())
         self._token = _local.set(self._layer)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nola_core.concurrency.io import IO
-from nola_core.concurrency.jobs import Done, Effect, check_cancelled
+from nola_core.concurrency.jobs import Done, Effect, check_cancelled, run_uninterrupted
 from nola_core.engine import run_context
 from nola_core.engine.approvals import LATER, approved, decide
 from nola_core.engine.ask_run import AskRun
@@ -64,8 +64,7 @@ class Execution:
         """What stopped the wait for a function on a thread. Raise it once the call is recorded."""
         self._started = self._on_thread = False
         self._ended: Done | None = None
-        if ask_run.receipt.turns:
-            ask_run.receipt.turns[-1].calls.append(self.call)
+        ask_run.receipt.add_call(self.call)
 
     async def approve(self, function: Callable[..., Any]) -> bool:
         """Whether the call may run now. If not, it either was denied or `waits`."""
@@ -144,7 +143,7 @@ class Execution:
                 place.enter()
             self._started = self._on_thread = True
             try:
-                result = function()
+                result = run_uninterrupted(function)
             except BaseException as error:
                 self._ended = Done(None, error=error)
                 raise
@@ -162,6 +161,8 @@ class Execution:
             call.outcome, call.error, call.result = "ok", None, ended.error.value if ended.error else ended.value
         elif isinstance(ended.error, Retry):
             call.outcome, call.error = "retry", str(ended.error)
+        elif not isinstance(ended.error, Exception | SystemExit):
+            call.outcome, call.error = "unknown", "This call was stopped midway, and may have had its effect."
         else:
             call.outcome, call.error = "raised", f"{type(ended.error).__name__}: {_summary(ended.error)}"
             if self.step is not None:

@@ -20,11 +20,11 @@ from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
 from nola_core.engine.prompt import SYSTEM, Prompt
 from nola_core.engine.relay import Relay
-from nola_core.engine.run_context import Listener, RunContext, current
+from nola_core.engine.run_context import NO_RUN, Listener, RunContext, current
 from nola_core.engine.state import AskState
 from nola_core.engine.tool_calls import Finish, run_calls
-from nola_core.errors import CutOff, InvalidAnswer, LimitExceeded, NolaError, OutOfTurns, Refused
-from nola_core.models.protocol import Attempt, Fault, Outcome, Reply, Request, respond, why_unsupported
+from nola_core.errors import CutOff, InvalidAnswer, LimitExceeded, ModelTimeout, NolaError, OutOfTurns, Refused
+from nola_core.models.protocol import Attempt, Fault, Outcome, Reply, Request, pricings, respond, why_unsupported
 from nola_core.observe.events import Kind
 from nola_core.observe.receipts import Turn
 from nola_core.redaction import mask_keys
@@ -204,13 +204,21 @@ class Loop:
         if context.listener is not None:
             request.on_text = relay = Relay(self._answer, functools.partial(self._stream, request, context.listener))
         release = await admit(context, run.io, self._model, request) if context.budgets else None
-        # An ask that a custom model makes meanwhile is a part of this request: it neither waits for it nor is a step.
-        token = current.set(current.get()._replace(budgets=(), place=None)) if context.is_guarded else None
+        token = None
+        if (outer := current.get()) is not NO_RUN or context.approvals:
+            # An ask that a custom model makes is a part of this request: an aside, and neither budgeted nor a step.
+            inside = outer._replace(approvals=context.approvals, budgets=(), history=None, listener=None, place=None)
+            token = current.set(inside)
         try:
             if run.observers:
                 run.event("request", request, self._model.name)
             request.deadline = time.monotonic() + request.timeout
-            reply = await respond(self._model, request, run.io)
+            try:
+                reply = await respond(self._model, request, run.io)
+            except BaseException as error:
+                if isinstance(error, ModelTimeout) or not isinstance(error, Exception):
+                    self._account_for_unanswered(request)
+                raise
             await self._account_for(request, reply, state)
         finally:
             request.on_text = None
@@ -238,6 +246,13 @@ class Loop:
             await self._step.save(reply, usage_of(request, reply), faults, state, run.io)
         if run.context.budgets:
             charge(run.context.budgets, usage_of(request, reply), reply.pricing, reply.model)
+
+    def _account_for_unanswered(self, request: Request) -> None:
+        """A host charges for a request that we stopped waiting for, and never says how much."""
+        self._run.receipt.has_unanswered = True
+        if budgets := self._run.context.budgets:
+            for pricing in pricings(self._model)[:1]:
+                charge(budgets, usage_of(request, Reply()), pricing, self._model.name)
 
     def _report_fault(self, fault: Fault) -> None:
         run = self._run

@@ -35,31 +35,46 @@ class _Named:
 
 
 def matches(target: Any, offered: str, function: Callable[..., Any]) -> bool:
-    """Whether a target stands for this function, which the model knows by the name `offered`."""
+    """Whether a target stands for this function, which the model knows as `offered`, or for one of the same name."""
+    if _is_exactly(target, offered, function):
+        return True
+    names = {offered, offered.rpartition(".")[2], *filter(None, map(_own_name, unwrapped(function)))}
+    if isinstance(target, str):
+        return target in names
+    if isinstance(target, type):
+        return any(callable(getattr(target, name, None)) for name in names if not name.startswith("_"))
+    return not isinstance(target, ModuleType) and any(_own_name(layer) in names for layer in unwrapped(target))
+
+
+def _is_exactly(target: Any, offered: str, function: Callable[..., Any]) -> bool:
     layers = list(unwrapped(function))
     owners = [layer.__self__ for layer in layers if hasattr(layer, "__self__")]
     classes = [base for owner in [*owners, *layers] for base in _class_of(owner).__mro__]
-    names = {offered, offered.rpartition(".")[2], *filter(None, map(_own_name, layers))}
     if isinstance(target, str):
         paths = [offered, *(getattr(layer, "__qualname__", "") for layer in layers)]
-        return (
-            target in names
-            or any(f".{target}." in f".{path}." for path in paths)
-            or any(target == base.__name__ for base in classes)
-        )
+        return any(f".{target}." in f".{path}." for path in paths) or any(target == base.__name__ for base in classes)
     if isinstance(target, type):
         defined = [layer for base in target.__mro__ for member in vars(base).values() for layer in unwrapped(member)]
         return target in classes or _share_one(defined, layers)
     if isinstance(target, ModuleType):
-        return any(getattr(layer, "__module__", None) == target.__name__ for layer in layers)
-    wanted = list(unwrapped(target))
-    return _share_one(wanted, [*layers, *owners]) or any(_own_name(layer) in names for layer in wanted)
+        inside = any(f"{getattr(layer, '__module__', '')}.".startswith(f"{target.__name__}.") for layer in layers)
+        return inside or _share_one(_attributes([target]), layers)
+    if callable(target):
+        return _share_one(list(unwrapped(target)), [*layers, *owners])
+    parts = _attributes([target])  # As the `refunds` of `client.refunds.create`
+    return _share_one([target, *parts, *_attributes(parts)], owners)
+
+
+def _attributes(objects: list[Any]) -> list[Any]:
+    return [value for each in objects for value in getattr(each, "__dict__", {}).values()]
 
 
 def offered_as(entry: Any, tools: Mapping[str, Tool]) -> list[str]:
     """The names under which an ask offers what an entry of `with_required` stands for."""
     wanted = targets(entry)
-    names = [name for name, tool in tools.items() if any(matches(target, name, tool.execute) for target in wanted)]
+    for test in (_is_exactly, matches):  # A namesake counts only if the tool itself is not offered.
+        if names := [name for name, tool in tools.items() if any(test(each, name, tool.execute) for each in wanted)]:
+            break
     if not names:
         raise NolaError(
             "NOLA3035",

@@ -109,10 +109,8 @@ class RunContext(NamedTuple):
             current.reset(token)
 
     def validate(self, parse: Callable[[Any], T], text: Any, place: Place | None = None) -> T:
-        """Run what calls the user's validators. One may make an ask, and the guards cover that too."""
-        if not self.is_guarded:
-            return parse(text)
-        token = current.set(current.get()._replace(budgets=self.budgets, approvals=self.approvals, place=place))
+        """Run what calls the user's validators. An ask that one makes is an aside, with these settings and guards."""
+        token = current.set(self._replace(history=None, listener=None, place=place))
         try:
             return parse(text)
         finally:

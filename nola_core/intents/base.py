@@ -71,8 +71,10 @@ class Intent(Resolvable, Generic[T_co]):
     def _context_under(self, outer: RunContext, io: IO) -> RunContext:
         if self._built_under is not None and run_context.current.get() is NO_RUN:
             outer = outer.with_guards_of(self._built_under)
+        if outer is not NO_RUN and is_observing():  # An observer's ask is no part of what it observes.
+            outer = outer._replace(history=None, listener=None, place=None)
         if outer.place is not None:
-            outer = outer._replace(place=None if is_observing() else outer.place.here())
+            outer = outer._replace(place=outer.place.here())
         if outer.budgets and io.blocking and loop_is_running():
             outer = outer._replace(blocks_loop=True)
         return outer.under(self._options) if self._options else outer
@@ -234,11 +236,23 @@ class Intent(Resolvable, Generic[T_co]):
         return self._with(scopes=())
 
 
+class _Draft(list[Message]):
+    """One attempt's copy of a history."""
+
+    merged_into: list[Message] | None = None
+    """Set when the attempt has succeeded. A stream that it returned adds its turns later, and they must not be lost."""
+
+    def extend(self, messages: Iterable[Message]) -> None:
+        super().extend(turns := list(messages))
+        if self.merged_into is not None:
+            self.merged_into.extend(turns)
+
+
 async def _in_conversation(
     attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext, history: list[Message]
 ) -> T_co:
     """Make one attempt on a copy of the history. If it fails, it adds to the history only if a tool ran in it."""
-    known, draft = len(history), history[:]
+    known, draft = len(history), _Draft(history)
 
     def keep_finished_calls(error: BaseException) -> None:
         if context.place is None:  # A journal keeps them itself, and its run will add them when it finishes.
@@ -246,7 +260,8 @@ async def _in_conversation(
 
     with Cleanup(keep_finished_calls):
         value = await attempt(context._replace(history=draft))
-    history += draft[known:]
+    history.extend(draft[known:])
+    draft.merged_into = history
     return value
 
 

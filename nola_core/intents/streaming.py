@@ -31,7 +31,7 @@ class Stream(Generic[E_co, T_co]):
         self._source = source
         self._events: AsyncGenerator[Any, None] | None = None
         self._blocking = True
-        self._closed = False
+        self._closed = self._in_block = False
         self._end: Done | None = None
         self._busy = threading.Lock()  # Held by whoever is reading or closing the source.
         self._wake: Callable[[], object] | None = None
@@ -140,12 +140,14 @@ class Stream(Generic[E_co, T_co]):
             closing_at_once.reset(token)
 
     def __enter__(self) -> Self:
+        self._in_block = True
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._close(at_once=not self._blocking or isinstance(error, KeyboardInterrupt))
 
     async def __aenter__(self) -> Self:
+        self._in_block = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -173,7 +175,10 @@ class _Loop(Generic[E_co]):
         return anext(self._stream)
 
     def __del__(self) -> None:
-        self._stream.close()
+        if self._stream._in_block:  # Its exit closes the stream, and unlike this it can wait for a running tool.
+            self._stream._closed = True
+        else:
+            self._stream.close()
 
 
 def stream_of(run: Callable[[RunContext, IO, Listener], Awaitable[T_co]], pausable: bool) -> Stream[Event, T_co]:

@@ -79,6 +79,9 @@ class Receipt:
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     faults: list[Fault] = field(default_factory=list)
     """The faults since the last reply. Those before a reply are on its turn."""
+    has_unanswered: bool = False
+    """Whether a request timed out or was cancelled, so that its usage is unknown."""
+    _calls_with_no_turn: list[Call] = field(default_factory=list, repr=False)
     _first: Request | str = field(default="", repr=False)
 
     @property
@@ -87,6 +90,14 @@ class Receipt:
         if isinstance(self._first, Request):
             self._first = fingerprint(self._first)
         return self._first
+
+    @property
+    def calls(self) -> list[Call]:
+        """Every call, in order: those of the turns, or that of a call intent which needed no request."""
+        return [*self._calls_with_no_turn, *(call for turn in self.turns for call in turn.calls)]
+
+    def add_call(self, call: Call) -> None:
+        (self.turns[-1].calls if self.turns else self._calls_with_no_turn).append(call)
 
     @property
     def model(self) -> str | None:
@@ -104,8 +115,8 @@ class Receipt:
 
     @property
     def cost(self) -> Decimal | None:
-        """In US dollars, or None if a price is unknown. A replayed ask has what its recording cost."""
-        return total_cost(self._charges())
+        """In US dollars, or None if a price or a usage is unknown. A replayed ask has what its recording cost."""
+        return None if self.has_unanswered else total_cost(self._charges())
 
     def _charges(self) -> list[tuple[Usage, Pricing | None]]:
         faults = [*(fault for turn in self.turns for fault in turn.faults), *self.faults]
@@ -129,6 +140,7 @@ class Receipt:
             "usage": self.usage._asdict(),
             "cost": None if cost is None else f"{cost:f}",
             "turns": [_turn_data(turn) for turn in self.turns],
+            "calls": list(map(_call_data, self.calls)),
             "faults": [_fault_data(fault) for fault in self.faults],
         }
 
@@ -141,6 +153,7 @@ class Receipt:
             if not pickle_fault(self):
                 return self
             twin = replace(self, turns=[turn._replace(calls=list(map(copy.copy, turn.calls))) for turn in self.turns])
+            twin._calls_with_no_turn = list(map(copy.copy, self._calls_with_no_turn))
             twin.replace_unpicklable()
             return twin
         finally:
@@ -148,7 +161,7 @@ class Receipt:
 
     def replace_unpicklable(self) -> None:
         self.value = picklable_value(self.value)
-        for call in (call for turn in self.turns for call in turn.calls):
+        for call in self.calls:
             call.args = {name: picklable_value(arg) for name, arg in call.args.items()}
             call.result = picklable_value(call.result)
         error, self.error = self.error, None  # It may hold this receipt.
@@ -161,7 +174,7 @@ class Receipt:
         usage = self.usage
         source = f"{self.model or 'no model'}{', replayed' if self.replayed else ''}"
         lines = [f"ask at {self.site} ({source})", *(f"  | {line}" for line in self.prompt.splitlines())]
-        for call in (call for turn in self.turns for call in turn.calls):
+        for call in self.calls:
             args = ", ".join(f"{name}={value!r}" for name, value in _plain_args(call).items())
             lines.append(f"  {call.name}({args}) -> {call.error or repr(_plain(call.result))}")
         lines.append(f"  = {self.value!r}" if self.error is None else f"  failed: {self.error!r}")
@@ -180,17 +193,18 @@ def _turn_data(turn: Turn) -> dict[str, Any]:
         "replayed": turn.replayed,
         "dropped_params": list(turn.dropped_params),
         "faults": [_fault_data(fault) for fault in turn.faults],
-        "calls": [
-            {
-                "name": call.name,
-                "args": _plain_args(call),
-                "result": _plain(call.result),
-                "outcome": call.outcome,
-                "error": call.error and mask_keys(call.error),
-                "duration": call.duration,
-            }
-            for call in turn.calls
-        ],
+        "calls": list(map(_call_data, turn.calls)),
+    }
+
+
+def _call_data(call: Call) -> dict[str, Any]:
+    return {
+        "name": call.name,
+        "args": _plain_args(call),
+        "result": _plain(call.result),
+        "outcome": call.outcome,
+        "error": call.error and mask_keys(call.error),
+        "duration": call.duration,
     }
 
 
