@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -16,6 +15,7 @@ from nola_core.engine.run_context import RunContext
 from nola_core.errors import NolaError, NotApproved, Suspended
 from nola_core.intents.asks import PromptedIntent, task_parts
 from nola_core.intents.base import T_co
+from nola_core.schema.annotations import signature_of
 from nola_core.schema.answers import slots_answer
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
     try:
-        parameters = list(inspect.signature(function).parameters.values()) if count else []
+        parameters = list(signature_of(function).parameters.values()) if count else []
     except (TypeError, ValueError):  # Some builtins have no signature.
         parameters = []
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]

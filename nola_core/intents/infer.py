@@ -6,7 +6,6 @@ import ast
 import contextlib
 import functools
 import inspect
-import sys
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_args, overload
 
@@ -18,9 +17,10 @@ from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, T_co
 from nola_core.observe.events import Event, next_id, notify
+from nola_core.schema.annotations import signature_of
 
 if TYPE_CHECKING:
-    from inspect import Signature
+    pass
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -144,7 +144,7 @@ def infer(function: Callable[..., Any], /) -> Callable[..., Intent[Any]]:
             path=inner.__code__.co_filename,
             line=inner.__code__.co_firstlineno,
         )
-    signature = _signature(function)
+    signature = signature_of(function)
     names = getattr(inner, "__globals__", {})
     shown = [name for name, parameter in signature.parameters.items() if _is_context(parameter.annotation, names)]
 
@@ -158,14 +158,6 @@ def infer(function: Callable[..., Any], /) -> Callable[..., Intent[Any]]:
         return Invocation(invoke, args, kwargs, {name: bound.arguments[name] for name in shown})
 
     return invoke
-
-
-def _signature(function: Callable[..., Any]) -> Signature:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
-    return inspect.signature(function)
 
 
 def _is_context(annotation: Any, names: dict[str, Any]) -> bool:
