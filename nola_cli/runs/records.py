@@ -85,7 +85,7 @@ def _question(content: dict[str, Any]) -> Record:
 def _call(step: Step, running: bool) -> Iterator[Record]:
     began = step.before_begin[1] if step.state == "ended" and "by_hand" not in step.last else step.last
     ended = (step.failure or step.last or step.opening)["at"]
-    yield _record(step, "tool_start", began.get("at", ended), name=step.opening["name"], args=arguments(step))
+    yield _record(step, "tool_start", began["at"] if began else ended, name=step.opening["name"], args=arguments(step))
     yield from records_of(step, running)
     yield _record(step, "tool_end", ended, **_outcome(step, running))
 
