@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS messages (key TEXT PRIMARY KEY, customer TEXT, text T
 
 
 @contextlib.contextmanager
-def transaction() -> Iterator[sqlite3.Connection]:
+def transaction() -> Generator[sqlite3.Connection, None, None]:
     with contextlib.closing(sqlite3.connect(DATA / "shop.db", timeout=30)) as db, db:
         db.execute("BEGIN IMMEDIATE")
         yield db

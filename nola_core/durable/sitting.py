@@ -30,7 +30,10 @@ class Hold(Protocol):
     """The lock on one key, with what the store had under it."""
 
     status: str
-    records: list[str]
+
+    @property
+    def records(self) -> list[str]:
+        """Raises JournalError if they are damaged."""
 
     def append(self, records: Sequence[str], status: str | None = None) -> None:
         """Write to disk, or raise JournalError, or RunBusy if another holder has taken the key."""
