@@ -79,7 +79,7 @@ def command(
         files = scaffold.new_project(folder.resolve().name, template, model)
         scaffold.write(folder, files, "name a new folder, or add Nola to this project with `nola create --add`")
         print(printable(f"Created {folder} from the {template} starter."))
-    _print_next_steps(folder, model, add)
+    _print_next_steps(folder, model, template)
 
 
 def _ask(question: str, default: str) -> str:
@@ -97,13 +97,14 @@ def _choose(question: str, choices: dict[str, str]) -> str:
     return answers[answer]
 
 
-def _print_next_steps(folder: Path, model: tuple[str, str] | None, add: bool) -> None:
+def _print_next_steps(folder: Path, model: tuple[str, str] | None, starter: str | None) -> None:
+    """`starter` is None if Nola was added to an existing project."""
     steps = []
     if folder.resolve() != Path.cwd().resolve():
         steps.append(f'cd "{folder}"' if os.name == "nt" else f"cd {shlex.quote(str(folder))}")
     if model and model[0] == "ollama":
         steps.append(f"ollama pull {shlex.quote(model[1])}")
-    steps.append(f"nola run {scaffold.EXAMPLE}" if add else "nola run")
+    steps.append(scaffold.FIRST_COMMANDS.get(starter, "nola run") if starter else f"nola run {scaffold.EXAMPLE}")
     print("\nNext:", *(f"  {paint(printable(step), 'cyan')}" for step in steps), sep="\n")
     if model is None:
         print(f"\nIt replays recorded answers, so it needs no key. {scaffold.CONFIG} says how to go live.")
@@ -111,5 +112,5 @@ def _print_next_steps(folder: Path, model: tuple[str, str] | None, add: bool) ->
         print(f"\nIt needs {variable}, in the environment or in a .env file beside {scaffold.CONFIG}.")
         if credentials := CLOUD_CREDENTIALS.get(model[0]):
             print(f"It also needs {credentials} and Nola's `{model[0]}` extra.")
-    if add:
+    if starter is None:
         print("Keep .env and .nola/ in your .gitignore.")

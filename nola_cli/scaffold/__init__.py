@@ -17,7 +17,10 @@ STARTERS = {
     "function-calling": "keep an expense book; the model fills in a call's arguments",
     "feature-extraction": "turn invoices in free text into typed records",
     "python-interop": "sort a support inbox from plain Python that imports a .pyn",
+    "evaluation": "score a triage on a table of cases, and see what worked examples add",
 }
+FIRST_COMMANDS = {"evaluation": "nola eval triage.pyn:triage cases.csv --expect team"}
+"""What to try first in a starter, if not `nola run`."""
 EXAMPLE = "nola_example.pyn"
 CONFIG = "nola.config.py"
 LEDGER = "nola.replay.jsonl"

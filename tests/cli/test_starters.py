@@ -11,6 +11,7 @@ PRINTS = {
     "function-calling": "42.50",
     "feature-extraction": "280.50",
     "python-interop": "billing",
+    "evaluation": "billing",
 }
 LIST_MODULES = """
 import sys
@@ -62,6 +63,13 @@ def test_a_changed_ask_says_how_to_go_live(tmp_path):
 
 def test_plain_python_runs_the_interop_starter(tmp_path):
     assert "billing" in process(sys.executable, "main.py", cwd=create(tmp_path, "python-interop")).out
+
+
+def test_the_evaluation_starter_is_scored_with_no_key_by_the_command_that_create_suggests(tmp_path):
+    said = nola("create", tmp_path, "--template", "evaluation").out
+    [command] = [line.split()[1:] for line in said.splitlines() if "nola eval" in line]
+    result = nola_process(*command, cwd=tmp_path)
+    assert result.code == 0 and "33.3%" in result.out, result.err
 
 
 def test_the_starters_share_one_config():

@@ -105,6 +105,7 @@ def test_a_call_that_ollama_dropped_is_corrected_with_the_tools_still_offered(ru
     fake = small([httpx.Response(200, json=dropped), Calls(("now", {})), Say("12")])
     assert run(fake.model(), ask("the hour", [now], returns=int)) == 12
     assert "tools" in fake.bodies[1] and "The tools include now" in fake.bodies[1]["messages"][-1]["content"]
+    assert "of this type" in fake.system(fake.bodies[1])  # It may answer this time, so it must know how.
 
 
 def test_images_go_only_to_a_model_that_reads_them(run_once):

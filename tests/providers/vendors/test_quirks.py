@@ -304,4 +304,6 @@ def test_worked_examples_go_as_earlier_turns_and_claude_caches_only_those(vendor
         first, second = (body["messages"] for body in fake.bodies)
         assert first[:-1] == second[:-1] and first[-2]["content"][-1]["cache_control"]
         assert json.dumps(fake.bodies[0]).count("cache_control") == 1
-    assert all(word in json.dumps(fake.bodies[1]) for word in ("rim", "tyre", "chain"))
+    sent = json.dumps(fake.bodies[1])
+    assert all(word in sent for word in ("rim", "tyre", "chain"))
+    assert (json.dumps('{"value":4}') in sent) == (fake.api != "gemini")  # In the form that the answer must take.
