@@ -26,6 +26,7 @@ SECTIONS = {
         "check": "Find mistakes in asks, types and ledgers, without running anything",
         "eval": "Score a function on a table of cases, and see what a change did",
         "fmt": "Format .pyn files",
+        "stubs": "Write .pyi files, so that pyright and mypy see the types of .pyn files",
         "build": "Write plain Python, or one executable",
     },
     "Look inside": {

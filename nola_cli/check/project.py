@@ -17,7 +17,7 @@ from nola_cli.check.mirror import Mirror
 from nola_cli.check.settings import Settings, project_root, read_toml
 from nola_cli.check.store import open_store
 from nola_cli.check.ty import SETTINGS, run_ty
-from nola_cli.check.workspace import SOURCES, Workspace
+from nola_cli.check.workspace import SOURCES, Workspace, is_generated_stub
 from nola_cli.project import walk
 from nola_core.diagnostic import Diagnostic
 
@@ -48,7 +48,7 @@ class Selection:
         folders = [Path(path) for path in self.named if os.path.isdir(path)]
         root_at = cache(lambda folder: project_root(folder, folders))
         for path in files:
-            if path.endswith(SOURCES):
+            if path.endswith(SOURCES) and not is_generated_stub(path):
                 self.projects[root_at(os.path.dirname(path))].append(path)
 
 

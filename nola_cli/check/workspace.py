@@ -4,6 +4,7 @@ Imports are followed on disk, so a generated module that git ignores is still fo
 project reads only what that file needs.
 """
 
+import codecs
 import hashlib
 import os
 from collections import defaultdict
@@ -16,6 +17,13 @@ from nola_cli.files import source_bytes
 from nola_core.compiler.nodes import Scan
 
 SOURCES = (".py", ".pyn", ".pyi")  # in the order that an import prefers them
+STUB_MARK = "# Written by `nola stubs`"  # how a generated `.pyi` starts
+
+
+def is_generated_stub(path: str | os.PathLike[str]) -> bool:
+    """The checker skips such a file, which would hide its `.pyn` from ty and may be out of date."""
+    is_stub = os.fspath(path).endswith(".pyi") and os.path.isfile(path)
+    return is_stub and source_bytes(path).removeprefix(codecs.BOM_UTF8).startswith(STUB_MARK.encode())
 
 
 class Workspace:
@@ -123,7 +131,7 @@ class Workspace:
     def _files(self, folder: str, stem: str) -> list[str]:
         names = self._listing(folder)
         paths = [os.path.join(folder, stem + suffix) for suffix in SOURCES if stem + suffix in names]
-        return [path for path in paths if os.path.isfile(path)]
+        return [path for path in paths if os.path.isfile(path) and not is_generated_stub(path)]
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
