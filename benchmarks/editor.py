@@ -28,7 +28,7 @@ def measure(folder: Path, name: str, text: str) -> list[float]:
         edits, hovers, completions = [], [], []
         for number in range(EDITS):
             started = time.perf_counter()
-            found = editor.edit(name, f"{text}n = ask `{number}`: int\nn.{'upper' if number % 2 else 'real'}\n")
+            found = editor.edit(name, f"{text}n = ask `{number}`: int\nprint(n.{'upper' if number % 2 else 'real'})\n")
             edited = time.perf_counter()
             assert len(found) == number % 2, found
             assert editor.query("hover", name, "ask `a quote")

@@ -1,7 +1,10 @@
-"""`nola lsp`: the parts of `nola check`, kept warm, with `ty server` in place of `ty check`.
+"""`nola lsp`: the parts of `nola check`, kept in memory, with `ty server` in place of `ty check`.
 
-    editor ⇄ server (pygls) ─ session, one for each project ─ mirror ⇄ ty_server
+    editor ⇄ server, requests ─ a feature ─ session (one for each project) ─ mirror ⇄ ty_server
 
-Sessions are used from one worker thread, and speak in offsets into the user's source. Only server.py knows the
-editor's units. Every request looks at the disk afresh, so nothing is stale in an editor that watches no files.
+A feature (hover, assistance, navigation, rename, colours) is a function of a session, a path and an offset into the
+user's source. It asks ty about the lowered text and maps the answer back. Features run on one worker thread.
+requests.py turns their results into the protocol's types and the editor's units.
+
+Every request reads the disk again, so nothing is stale in an editor that watches no files.
 """

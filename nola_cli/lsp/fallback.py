@@ -1,4 +1,4 @@
-"""What the editor goes on with when the compiler fails: the lowering from before, with the edit copied into it."""
+"""If the compiler crashes on an edit, the editor keeps working on the previous lowering with that edit copied in."""
 
 from os.path import commonprefix
 

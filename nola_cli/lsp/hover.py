@@ -1,27 +1,41 @@
-"""The two hovers that ty cannot give: the type of a whole ask, and a tool as the model learns it."""
+"""Hover: ty's for a name, the type and prompt for an ask, and what the model learns for a tool."""
 
 import ast
-import warnings
 from bisect import bisect_right
 
 import libcst as cst
 
 from nola_cli.check.analysis import Analysis
-from nola_cli.check.links import Function
+from nola_cli.check.links import Function, Links
 from nola_cli.check.names import parameters_of
 from nola_cli.check.workspace import Workspace
+from nola_cli.lsp.lowered import copy_of, python_tree
+from nola_cli.lsp.prompts import prompt_at
+from nola_cli.lsp.session import Session
 from nola_core.compiler.positions import PositionMap
 from nola_core.schema.docstrings import read_docstring
 
 _MOST_TOOLS = 20
+_RULE = "\n\n---\n\n"
 
 
-def probe(typed: PositionMap, offset: int) -> tuple[str, int] | None:
-    """ty has hovers only for names. Give a text in which the Nola form at `offset` has one, and where that is."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(typed.text)
-    except (SyntaxError, ValueError, RecursionError):
+def hover(session: Session, path: str, offset: int) -> str | None:
+    """Markdown."""
+    module = session.workspace.module(path)
+    if tools := Links(session.workspace).tools_at(path, offset):
+        return _contracts(tools, session.workspace)
+    answer = None
+    if (at := copy_of(module.typed, offset)) is not None:
+        answer = session.query("hover", path, at)
+    elif named := _with_form_named(module.typed, offset):
+        answer = session.query_in_text("hover", path, *named)
+    sections = [answer and session.in_users_terms(answer["contents"]["value"], path), prompt_at(module, offset)]
+    return _RULE.join(filter(None, sections)) or None
+
+
+def _with_form_named(typed: PositionMap, offset: int) -> tuple[str, int] | None:
+    """ty has hovers only for names. Return a text that assigns the Nola form at `offset` to a name, and its offset."""
+    if not (tree := python_tree(typed.text)):
         return None
     forms = []
     for node in ast.walk(tree):
@@ -40,12 +54,12 @@ def probe(typed: PositionMap, offset: int) -> tuple[str, int] | None:
     return f"{typed.text[:start]}(__answer__ := {typed.text[start:end]}){typed.text[end:]}", start + 1
 
 
-def contracts(tools: list[Function], workspace: Workspace) -> str:
+def _contracts(tools: list[Function], workspace: Workspace) -> str:
     analyses = {path: workspace.module(path).analysis for path in {tool.path for tool in tools[:_MOST_TOOLS]}}
     sections = [_contract(tool, analysis) for tool in tools[:_MOST_TOOLS] if (analysis := analyses[tool.path])]
     if len(tools) > _MOST_TOOLS:
         sections.append(f"And {len(tools) - _MOST_TOOLS} more.")
-    return "\n\n---\n\n".join(sections)
+    return _RULE.join(sections)
 
 
 def _contract(tool: Function, analysis: Analysis) -> str:

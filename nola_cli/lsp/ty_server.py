@@ -13,6 +13,7 @@ from typing import IO, Any, cast
 
 from nola_cli.check.mirror import Change
 from nola_cli.check.ty import ty_command, ty_environment, ty_failed
+from nola_core.compiler.positions import Lines
 
 PATIENCE_SECONDS = 60
 _CHANGES = {"created": 1, "changed": 2, "deleted": 3}
@@ -24,12 +25,14 @@ _CAPABILITIES = {
         "diagnostic": {},
         "publishDiagnostics": {"relatedInformation": True},
         "hover": {"contentFormat": ["markdown"]},
+        "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
+        "signatureHelp": {"signatureInformation": {"activeParameterSupport": True}},
     },
 }
 
 
 class TyServer:
-    """Whatever goes wrong with it is a NolaError."""
+    """Every failure of the process is raised as a NolaError."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -42,7 +45,7 @@ class TyServer:
         self._incoming: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         self._count = 0
         self._open: dict[str, str] = {}
-        self.trouble = ""  # what it has said about its settings
+        self.settings_error = ""
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
         start = {
             "processId": None,
@@ -51,10 +54,11 @@ class TyServer:
             "initializationOptions": {"logLevel": "error", "completions": {"autoImport": False}},
         }
         try:
-            self._request("initialize", start)
+            capabilities = self._request("initialize", start)["capabilities"]
         except BaseException:
             self.stop()
             raise
+        self.token_legend: dict[str, list[str]] = capabilities["semanticTokensProvider"]["legend"]
         self._send(method="initialized", params={})
 
     def sync(self, changes: dict[str, Change], buffers: dict[str, str]) -> None:
@@ -85,18 +89,15 @@ class TyServer:
             self._send(method="textDocument/didOpen", params={"textDocument": opened})
         self._open[path] = text
 
-    def query(self, feature: str, path: str, position: tuple[int, int] | None = None) -> Any:
-        params: dict[str, Any] = {"textDocument": {"uri": Path(path).as_uri()}}
-        if position:
-            params["position"] = {"line": position[0], "character": position[1]}
-        return self._request(f"textDocument/{feature}", params)
+    def query(self, feature: str, path: str, **params: Any) -> Any:
+        return self._request(f"textDocument/{feature}", {"textDocument": {"uri": Path(path).as_uri()}, **params})
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def stop(self) -> None:
-        self._process.kill()  # It holds nothing that is worth a polite goodbye.
+        self._process.kill()  # It has nothing to save.
         self._process.wait()
         with contextlib.suppress(OSError):
             self._input.close()
@@ -116,7 +117,7 @@ class TyServer:
                 if "id" in message:
                     self._send(id=message["id"], result=None)
                 elif message["method"] == "window/showMessage" and message["params"]["type"] == 1:
-                    self.trouble = message["params"]["message"]
+                    self.settings_error = message["params"]["message"]
             elif message["id"] == self._count:
                 break
         if "error" not in message:
@@ -140,3 +141,18 @@ class TyServer:
                 elif not line.strip():
                     self._incoming.put(json.loads(output.read(size)))
         self._incoming.put(None)
+
+
+def position_at(lines: Lines, offset: int) -> dict[str, int]:
+    line, column = lines.position(offset)
+    return {"line": line - 1, "character": column - 1}
+
+
+def line_and_column(position: dict[str, int]) -> tuple[int, int]:
+    """Counted from 1, as in Nola's diagnostics."""
+    return position["line"] + 1, position["character"] + 1
+
+
+def span_of(lines: Lines, where: dict[str, Any]) -> tuple[int, int]:
+    """The offsets of one of ty's ranges."""
+    return lines.offset(*line_and_column(where["start"])), lines.offset(*line_and_column(where["end"]))

@@ -1,6 +1,6 @@
-"""Between offsets into a text and the editor's positions, which count UTF-16 units unless it asked for others.
+"""Converts between offsets into a text and the editor's positions, which count UTF-16 units by default.
 
-pygls has its own, but ends lines at a form feed or U+2028 too, which no editor does.
+pygls has a converter, but it ends lines at a form feed or U+2028 too, which no editor does.
 """
 
 from lsprotocol import types
@@ -21,9 +21,11 @@ class Units:
         return lines.starts[position.line] + len(before.decode(self._codec, "ignore"))
 
     def range(self, lines: Lines, start: int, end: int) -> types.Range:
-        return types.Range(self._position(lines, start), self._position(lines, end))
+        return types.Range(self.position(lines, start), self.position(lines, end))
 
-    def _position(self, lines: Lines, offset: int) -> types.Position:
+    def position(self, lines: Lines, offset: int) -> types.Position:
         line = lines.position(offset).line
-        before = lines.text[lines.starts[line - 1] : offset]
-        return types.Position(line - 1, len(before.encode(self._codec, "replace")) // self._size)
+        return types.Position(line - 1, self.length(lines.text[lines.starts[line - 1] : offset]))
+
+    def length(self, text: str) -> int:
+        return len(text.encode(self._codec, "replace")) // self._size

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.cli import nola, write_files
-from tests.support.editor import Editor
+from tests.support.editor import EVERYTHING, Editor, covered
 
 STOCK = '''\
 from dataclasses import dataclass
@@ -62,11 +62,6 @@ def editor(shared):
 
 def codes(diagnostics):
     return [found["code"] for found in diagnostics]
-
-
-def covered(text, span):
-    line = text.split("\n")[span["start"]["line"]].encode("utf-16-le")
-    return line[span["start"]["character"] * 2 : span["end"]["character"] * 2].decode("utf-16-le")
 
 
 def hover(editor, at):
@@ -210,8 +205,11 @@ def test_half_typed_code_never_stops_it(editor):
         found = editor.edit("main.pyn", text)
         assert not {"NOLA2021", "NOLA3036"} & {*codes(found)}, text
         assert "_nola" not in json.dumps(found)
-        for feature in ("hover", "completion", "definition"):
+        for feature in ("hover", "completion", "definition", "signatureHelp"):
             editor.query(feature, "main.pyn", position={"line": text.count("\n"), "character": chance.randrange(40)})
+        for feature in ("documentSymbol", "semanticTokens/full"):
+            editor.query(feature, "main.pyn")
+        assert "_nola" not in json.dumps(editor.query("inlayHint", "main.pyn", range=EVERYTHING))
     assert codes(editor.edit("main.pyn", "f(, 1)")) == ["NOLA1001"]
     for text in cuts:
         editor.type("main.pyn", text)

@@ -6,22 +6,30 @@ import subprocess
 import threading
 from pathlib import Path
 
+from pygls.uris import to_fs_path
+
 from tests.support.cli import NOLA, environment
+
+EVERYTHING = {"start": {"line": 0, "character": 0}, "end": {"line": 9999, "character": 0}}
+
+
+class Refused(Exception):
+    """The server answered with an error."""
 
 
 class Editor:
     """A place in a file is named by the text just after it, so `at="name"` is the start of the last `name`."""
 
-    def __init__(self, folder, command=(*NOLA, "lsp"), capabilities=None, env=None):
+    def __init__(self, folder, command=(*NOLA, "lsp"), capabilities=None, env=None, options=None):
         self.folder, self.texts, self.versions, self.count = Path(folder), {}, {}, 0
-        self.published, self.asked = {}, []
+        self.published, self.asked, self.messages = {}, [], []
         self.process = subprocess.Popen(
             command, cwd=folder, env=environment(env), stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self.incoming = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
         start = {"processId": None, "rootUri": self.folder.as_uri(), "capabilities": capabilities or {}}
-        self.capabilities = self.request("initialize", start)["capabilities"]
+        self.capabilities = self.request("initialize", {**start, "initializationOptions": options})["capabilities"]
         self.send(method="initialized", params={})
 
     def __enter__(self):
@@ -76,12 +84,26 @@ class Editor:
             params["position"] = {"line": len(before) - 1, "character": len(before[-1].encode("utf-16-le")) // 2}
         return self.request(f"textDocument/{feature}", params)
 
+    def applied(self, edit):
+        """The text that each file would have after a workspace edit, by its name."""
+        results = {}
+        for uri, edits in edit["changes"].items():
+            path = Path(to_fs_path(uri))
+            name = path.relative_to(self.folder).as_posix()
+            text = self.texts[name] if name in self.texts else path.read_bytes().decode("utf-8-sig")
+            for each in sorted(edits, key=lambda each: span_in(text, each["range"]), reverse=True):
+                start, end = span_in(text, each["range"])
+                text = text[:start] + each["newText"] + text[end:]
+            results[name] = text
+        return results
+
     def request(self, method, params):
         self.count += 1
         self.send(id=self.count, method=method, params=params)
         while "method" in (message := self._next()) or message["id"] != self.count:
             pass
-        assert "error" not in message, message
+        if "error" in message:
+            raise Refused(message["error"]["message"])
         return message["result"]
 
     def send(self, **message):
@@ -94,6 +116,8 @@ class Editor:
         assert message, "the server has stopped"
         if message.get("method") == "textDocument/publishDiagnostics":
             self.published[message["params"]["uri"]] = message["params"]
+        elif message.get("method") == "window/showMessage":
+            self.messages.append(message["params"]["message"])
         elif "method" in message and "id" in message:
             self.asked.append(message)
             self.send(id=message["id"], result=None)
@@ -107,3 +131,17 @@ class Editor:
                 elif not line.strip():
                     self.incoming.put(json.loads(output.read(size)))
         self.incoming.put(None)
+
+
+def offset_in(text, position):
+    lines = text.split("\n")
+    line = "".join(lines[position["line"] :][:1]).encode("utf-16-le")[: position["character"] * 2]
+    return sum(len(above) + 1 for above in lines[: position["line"]]) + len(line.decode("utf-16-le"))
+
+
+def span_in(text, where):
+    return offset_in(text, where["start"]), offset_in(text, where["end"])
+
+
+def covered(text, where):
+    return text[slice(*span_in(text, where))]

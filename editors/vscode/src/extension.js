@@ -1,7 +1,7 @@
 // Keeps one language server running, on the Python of the workspace's first folder.
 const vscode = require("vscode");
 const { LanguageClient } = require("vscode-languageclient/node");
-const { resolveDebugConfiguration } = require("./debug");
+const { createDebugAdapterDescriptor, resolveDebugConfiguration } = require("./debug");
 const { checkPython, environments, findPython, processOptions } = require("./python");
 
 let client;
@@ -16,7 +16,9 @@ async function start() {
   // Stdio is the default; naming it as the `transport` would add `--stdio` to the arguments.
   const server = { command: python, args: ["-m", "nola_cli", "lsp"], options: processOptions(folder) };
   const documentSelector = [{ language: "nola", scheme: "file" }];
-  client = new LanguageClient("nola", "Nola", server, { documentSelector, outputChannel: output });
+  // The grammar colours keywords, strings and comments, so the server need only colour names.
+  const initializationOptions = { hasGrammar: true };
+  client = new LanguageClient("nola", "Nola", server, { documentSelector, initializationOptions, outputChannel: output });
   await client.start();
 }
 
@@ -43,6 +45,7 @@ async function activate(context) {
     output,
     vscode.commands.registerCommand("nola.restart", restart),
     vscode.debug.registerDebugConfigurationProvider("nola", { resolveDebugConfiguration }),
+    vscode.debug.registerDebugAdapterDescriptorFactory("nola", { createDebugAdapterDescriptor }),
     vscode.workspace.onDidGrantWorkspaceTrust(restart),
     vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("nola.python") && restart()),
   );

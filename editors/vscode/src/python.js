@@ -4,8 +4,8 @@ const os = require("node:os");
 const path = require("node:path");
 const vscode = require("vscode");
 
-const NO_NOLA = 3;
-const PROBE = `import importlib.util, sys; sys.exit(0 if importlib.util.find_spec("nola_cli") else ${NO_NOLA})`;
+const NOT_INSTALLED = 3;
+const PROBE = `import importlib.util, sys; sys.exit(0 if importlib.util.find_spec(sys.argv[1]) else ${NOT_INSTALLED})`;
 
 /** The Python extension's environments, if that extension is installed. */
 async function environments() {
@@ -31,13 +31,18 @@ function processOptions(folder) {
   return { cwd: folder?.uri.fsPath, env: { ...process.env, PYTHONSAFEPATH: "1" } };
 }
 
+/** The error, if `python` cannot run or does not have this module. */
+function probe(python, name, folder) {
+  const options = { ...processOptions(folder), timeout: 30_000 };
+  return new Promise((resolve) => execFile(python, ["-c", PROBE, name], options, resolve)).catch((error) => error);
+}
+
 /** Whether `python` can run Nola. If not, the user is told why. */
 async function checkPython(python, folder) {
-  const options = { ...processOptions(folder), timeout: 30_000 };
-  const error = await new Promise((resolve) => execFile(python, ["-c", PROBE], options, resolve)).catch((e) => e);
+  const error = await probe(python, "nola_cli", folder);
   if (!error) return true;
   const problem =
-    error.code === NO_NOLA
+    error.code === NOT_INSTALLED
       ? `Nola is not installed in ${python}. Install it there and run "Nola: Restart Language Server", or select`
       : `Nola could not run ${python} (${error.code ?? error.signal}). Select`;
   // Not awaited: a message stays open until the user closes it.
@@ -45,4 +50,4 @@ async function checkPython(python, folder) {
   return false;
 }
 
-module.exports = { checkPython, environments, findPython, processOptions };
+module.exports = { checkPython, environments, findPython, probe, processOptions };

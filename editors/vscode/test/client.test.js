@@ -21,7 +21,15 @@ async function open(given = {}) {
   const standIns = {
     vscode: {
       commands: { registerCommand: (name, run) => listen(name)(run) },
-      debug: { registerDebugConfigurationProvider: (type, provider) => listen(type)(provider.resolveDebugConfiguration) },
+      debug: {
+        registerDebugConfigurationProvider: (type, provider) => listen(type)(provider.resolveDebugConfiguration),
+        registerDebugAdapterDescriptorFactory: (type, factory) => listen("adapter")(factory.createDebugAdapterDescriptor),
+      },
+      DebugAdapterExecutable: class {
+        constructor(command, args) {
+          this.commandLine = [command, ...args];
+        }
+      },
       extensions: {
         getExtension: (id) => (editor.extensions.includes(id) ? { activate: async () => ({ environments }) } : undefined),
       },
@@ -56,7 +64,8 @@ async function open(given = {}) {
     "node:child_process": {
       execFile(python, args, options, done) {
         editor.probed.push(python);
-        setImmediate(done, python in EXIT_CODES ? { code: EXIT_CODES[python] } : null);
+        const code = args.at(-1) === editor.missing ? 3 : EXIT_CODES[python];
+        setImmediate(done, code ? { code } : null);
       },
     },
   };
@@ -138,6 +147,7 @@ test("F5 with no launch.json debugs the current file", async () => {
     type: "debugpy",
     request: "launch",
     console: "integratedTerminal",
+    cwd: root,
     python: "chosen",
     module: "nola_cli",
     args: ["run", "${file}"],
@@ -145,13 +155,20 @@ test("F5 with no launch.json debugs the current file", async () => {
 });
 
 test("a launch keeps its options, but debugpy gets no program", async () => {
-  const kept = { name: "Shop", request: "launch", console: "internalConsole", python: "${env:PY}", noDebug: true };
+  const kept = { name: "Shop", cwd: "/", request: "launch", console: "internalConsole", python: "${env:PY}", noDebug: true };
   const launch = await (await open()).on.nola(folder, { ...kept, type: "nola", program: "a b.pyn", args: ["-v"] });
   assert.deepEqual(launch, { ...kept, type: "debugpy", module: "nola_cli", args: ["run", "a b.pyn", "-v"] });
 });
 
-test("F5 names the debugger extension when it is missing", async () => {
-  const editor = await open({ extensions: [] });
+test("without the debugger extension, F5 runs the debugpy beside Nola", async () => {
+  const editor = await open({ extensions: ["ms-python.python"] });
+  const configuration = await editor.on.nola(folder, {});
+  assert.deepEqual([configuration.type, configuration.subProcess], ["nola", false]);
+  assert.deepEqual(editor.on.adapter({ configuration }).commandLine, ["chosen", "-m", "debugpy.adapter"]);
+});
+
+test("with neither, F5 says what to install", async () => {
+  const editor = await open({ extensions: [], missing: "debugpy" });
   assert.equal(await editor.on.nola(folder, {}), undefined);
   assert.match(editor.errors[0], /ms-python\.debugpy/);
 });
