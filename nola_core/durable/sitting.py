@@ -6,6 +6,7 @@ going on: a reply, a call's beginning and a call's end.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import os
@@ -35,8 +36,11 @@ class Hold(Protocol):
     def records(self) -> list[str]:
         """Raises JournalError if they are damaged."""
 
-    def append(self, records: Sequence[str], status: str | None = None) -> None:
-        """Write to disk, or raise JournalError, or RunBusy if another holder has taken the key."""
+    def append(self, records: Sequence[str], status: str | None = None, sync: bool = True) -> None:
+        """Commit, or raise JournalError, or RunBusy if another holder has taken the key.
+
+        Without `sync`, the records outlive this process, but a power cut may lose them until the next write that has it.
+        """
 
     def release(self) -> None: ...
 
@@ -81,6 +85,7 @@ class Sitting:
         self.last_history: tuple[Step, list[Any]] | None = None
         self._hold: Hold | None = None
         self._closed = False
+        self._synced = True
         self._pid = os.getpid()
         self._writing = threading.Lock()
         self._buffer: list[str] = []
@@ -117,9 +122,9 @@ class Sitting:
             self.log.apply(record)
             self._buffer.append(text)
 
-    async def save(self, io: IO) -> None:
+    async def save(self, io: IO, sync: bool = True) -> None:
         try:
-            await self.off_the_loop(self._flush, io)
+            await self.off_the_loop(functools.partial(self._flush, sync), io)
         except NolaError as error:
             self.stop(error)
 
@@ -133,17 +138,19 @@ class Sitting:
         else:
             await io.call(protected)
 
-    def _flush(self) -> None:
+    def _flush(self, sync: bool) -> None:
         with self._writing:
             if self._closed:
                 raise self._ended()
-            self._append(None)
+            self._append(None, sync)
 
-    def _append(self, status: str | None) -> None:
+    def _append(self, status: str | None, sync: bool) -> None:
         assert self._hold is not None
         records = self._buffer[:]
-        if records or status:
-            self._hold.append(records, status)
+        # Another thread may have written these records already, but without syncing them.
+        if records or status or (sync and not self._synced):
+            self._hold.append(records, status, sync)
+            self._synced = sync
             with self.lock:
                 del self._buffer[: len(records)]
 
@@ -154,7 +161,8 @@ class Sitting:
             if was_open and self._hold is not None and os.getpid() == self._pid:
                 try:
                     if status is not None:
-                        self._append(status)
+                        # A power cut that loses only "finished" does no harm: the next sitting finishes again.
+                        self._append(status, sync=status != "finished" or bool(self._buffer) or not self._synced)
                 finally:
                     self._hold.release()
 

@@ -98,7 +98,7 @@ class AskStep:
             "correction": state.correction,
         }
         self._sitting.write(record)
-        await self._sitting.save(io)
+        await self._sitting.save(io, sync=not reply.tool_calls)  # The first call's "begin" follows, and syncs both.
 
     def call(self, position: int, reply: int | None = None) -> CallStep:
         """A call of the last reply, or of the one with this number."""

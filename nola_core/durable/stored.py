@@ -29,6 +29,7 @@ from pydantic import BaseModel, PydanticUserError, SecretBytes, SecretStr, TypeA
 from nola_core.diagnostic import Diagnostic
 from nola_core.engine.matching import unwrapped
 from nola_core.errors import NolaError
+from nola_core.schema.annotations import signature_of
 
 _DEEPEST = 100
 _LONGEST_INT = 2000
@@ -215,11 +216,12 @@ def _return_annotation(function: Callable[..., Any]) -> Any:
     if isinstance(inner, type):
         return inner
     inner = inner if inspect.isroutine(inner) else type(inner).__call__
-    written = getattr(inner, "__annotations__", {}).get("return", Any)
     try:  # Only the return annotation is evaluated, as those of the parameters may name what is not imported.
+        if (written := signature_of(inner).return_annotation) is inspect.Signature.empty:
+            return Any
         holder = type("Holder", (), {"__annotations__": {"return": written}})
         return typing.get_type_hints(holder, getattr(inner, "__globals__", {}), include_extras=True)["return"]
-    except (NameError, TypeError):
+    except (NameError, TypeError, ValueError):  # The last is from a builtin with no signature.
         return Any
 
 
@@ -236,9 +238,10 @@ def _classes_in(annotation: Any) -> list[type]:
             todo.append(type(each))
         elif isinstance(each, type) and issubclass(each, BaseModel) and each is not BaseModel:
             todo += [*each.__subclasses__(), *(field.annotation for field in each.model_fields.values())]
-        elif isinstance(each, type) and "__annotations__" in dir(each):
+        elif isinstance(each, type):
             try:
-                todo += [*type.__subclasses__(each), *typing.get_type_hints(each).values()]
+                if hints := typing.get_type_hints(each):
+                    todo += [*type.__subclasses__(each), *hints.values()]
             except (NameError, TypeError):
                 continue
     return [each for each in found.values() if isinstance(each, type)]

@@ -22,6 +22,7 @@ _BUSY_SECONDS = 30
 class SqliteStore(Store):
     errors = (sqlite3.Error, OSError)
     begin = "BEGIN IMMEDIATE"
+    clustered = "WITHOUT ROWID"
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -40,10 +41,10 @@ class SqliteStore(Store):
                 raise self.not_a_journal()
             self._file = os.stat(self._path)
         self.check_is_there()
-        connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
         if self.may_create:
             _switch_to_wal(connection)
-        connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
+        connection.executescript("PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         return connection
 
     def before_fork(self) -> None:
@@ -56,6 +57,10 @@ class SqliteStore(Store):
     def after_fork_in_parent(self) -> None:
         self._mutex.release()
 
+    def set_sync(self, sync: bool) -> None:
+        """The next commit that syncs takes all earlier ones to the disk with it."""
+        self.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
+
     def has_tables(self) -> bool:
         return self.execute("SELECT 1 FROM sqlite_master WHERE name = 'nola_format'").fetchone() is not None
 
@@ -65,8 +70,14 @@ class SqliteStore(Store):
                 os.chmod(f"{self._path}{suffix}", 0o600)
 
     def check_is_there(self) -> None:
-        if self._file is not None and not (self._path.exists() and os.path.samestat(os.stat(self._path), self._file)):
+        if self._file is not None and not self._is_same_file(self._file):
             raise self.failed("its file was deleted or replaced")
+
+    def _is_same_file(self, first_seen: os.stat_result) -> bool:
+        try:
+            return os.path.samestat(os.stat(self._path), first_seen)
+        except FileNotFoundError:
+            return False
 
     def try_lock(self, key: str) -> FileLock | None:
         if not self._locks.is_dir():

@@ -30,7 +30,7 @@ _TABLES = (
     "started DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL)",
     "CREATE INDEX IF NOT EXISTS nola_runs_by_status ON nola_runs (status)",
     "CREATE TABLE IF NOT EXISTS nola_records (key TEXT NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL, "
-    "checksum BIGINT NOT NULL, PRIMARY KEY (key, number))",
+    "checksum BIGINT NOT NULL, PRIMARY KEY (key, number)) {clustered}",
     f"INSERT INTO nola_format SELECT {VERSION} WHERE NOT EXISTS (SELECT 1 FROM nola_format)",
 )
 _inherited: list[Any] = []
@@ -54,6 +54,8 @@ class Store:
     errors: tuple[type[Exception], ...]
     placeholder = "?"
     begin = "BEGIN"
+    clustered = ""
+    """What ends the definition of a table that is stored in the order of its key."""
     may_create = True
     """Whether to create the store if it is not there."""
 
@@ -86,6 +88,12 @@ class Store:
     def is_disconnected(self) -> bool:
         """After an error: whether a new connection may help."""
         return False
+
+    def set_sync(self, sync: bool) -> None:
+        """Say whether the next commit must reach the disk. If not, it must still outlive this process.
+
+        A database server always syncs: it can crash while a holder lives, and that would leave a gap in the records.
+        """
 
     def check_is_there(self) -> None:
         """Raise if writes would succeed and yet be lost."""
@@ -136,9 +144,10 @@ class Store:
     def _create_tables(self) -> None:
         self.before_creating_tables()
         for statement in _TABLES:
-            self.execute(statement)
+            self.execute(statement.format(clustered=self.clustered))
 
-    def _transaction(self, work: Callable[[], T]) -> T:
+    def _transaction(self, work: Callable[[], T], sync: bool = True) -> T:
+        self.set_sync(sync)
         self.execute(self.begin)
         try:
             result = work()
@@ -174,7 +183,7 @@ class Store:
             raise RunBusy(f"the run {key!r} is being run by another thread or process", hint="try again when that ends")
         hold = Hold(self, key)
         try:
-            self.use(lambda: self._transaction(lambda: self._take_over(hold, tags)))
+            self.use(lambda: self._transaction(lambda: self._take_over(hold, tags), sync=False))
         except BaseException:
             hold.release()
             raise
@@ -182,10 +191,11 @@ class Store:
 
     def _take_over(self, hold: Hold, tags: dict[str, Any] | None) -> None:
         key, now = hold.key, time.time()
-        if tags is not None:
-            self.execute(
-                "INSERT INTO nola_runs VALUES (?, 'running', '', '{}', 0, ?, ?) ON CONFLICT DO NOTHING", key, now, now
-            )
+        tags_text = mask_model_keys(json.dumps(tags))
+        create = "INSERT INTO nola_runs VALUES (?, 'running', ?, ?, 0, ?, ?) ON CONFLICT DO NOTHING"
+        if tags is not None and self.execute(create, key, hold.token, tags_text, now, now).rowcount:
+            hold.status, hold.rows = "running", self._rows(key)  # Any rows show that the store is damaged.
+            return
         self.execute("UPDATE nola_runs SET holder = ? WHERE key = ?", hold.token, key)
         row = self.execute("SELECT status, records FROM nola_runs WHERE key = ?", key).fetchone()
         if row is None:
@@ -195,24 +205,23 @@ class Store:
         if tags is not None and hold.status not in ENDED:
             self.execute("UPDATE nola_runs SET status = 'running' WHERE key = ?", key)
             if tags:
-                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", mask_model_keys(json.dumps(tags)), key)
+                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", tags_text, key)
 
-    def append(self, hold: Hold, records: Sequence[str], status: str | None) -> None:
+    def append(self, hold: Hold, records: Sequence[str], status: str | None, sync: bool) -> None:
         def write() -> None:
-            changed = self.execute(
-                "UPDATE nola_runs SET records = ?, updated = ?, status = COALESCE(?, status) "
-                "WHERE key = ? AND holder = ?",
-                *(hold.length + len(records), time.time(), status, hold.key, hold.token),
-            )
+            sql = "UPDATE nola_runs SET records = ?, updated = ? WHERE key = ? AND holder = ?"
+            changed = self.execute(sql, hold.length + len(records), time.time(), hold.key, hold.token)
             if changed.rowcount != 1:
                 message = f"the run {hold.key!r} was taken over by another holder while this one was running it"
                 raise RunBusy(message, hint="run the intent again when the other has ended")
+            if status is not None:
+                self.execute("UPDATE nola_runs SET status = ? WHERE key = ?", status, hold.key)
             for number, record in enumerate(records, hold.length):
                 # The connection may have been lost after a commit, and then the rows are there already.
                 row = hold.key, number, record, checksum(number, record)
                 self.execute("INSERT INTO nola_records VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
 
-        self.use(lambda: self._transaction(write), _RECONNECT_SECONDS)
+        self.use(lambda: self._transaction(write, sync), _RECONNECT_SECONDS)
 
     def release(self, key: str, run_has_ended: bool) -> None:
         if self._pid == os.getpid():
@@ -289,8 +298,8 @@ class Hold:
             raise damaged(self.key, f"it has {len(self.rows)} records, and should have {self.length}")
         return _verified(self.key, self.rows)
 
-    def append(self, records: Sequence[str], status: str | None = None) -> None:
-        self._store.append(self, records, status)
+    def append(self, records: Sequence[str], status: str | None = None, sync: bool = True) -> None:
+        self._store.append(self, records, status, sync)
         self.status, self.length = status or self.status, self.length + len(records)
 
     def release(self) -> None:
