@@ -44,8 +44,6 @@ def command(
     """Score a function on a table of cases. Answers are kept beside the cases, so none is paid for twice."""
     if not expect and not score:
         raise typer.BadParameter("say what is right, with --expect COLUMN or --score FILE:FUNCTION")
-    if least != least:
-        raise typer.BadParameter("it takes a number from 0 to 1", param_hint="'--min'")
     if html and (html.suffix.lower() not in (".html", ".htm") or not os.path.isdir(html.parent)):
         raise typer.BadParameter("name a .html file in a folder that exists", param_hint="'--html'")
     from nola_cli.evaluating.running import Plan, run_all

@@ -2,8 +2,10 @@
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 from nola_cli.parameters import check_model
 from nola_cli.vendors import make_model
@@ -15,6 +17,7 @@ from nola_core.errors import BudgetExceeded
 from nola_core.evaluation.intent import judging
 from nola_core.models.prices import dollars
 from nola_core.models.protocol import Fault, Model, Reply, Request, respond
+from nola_core.observe.receipts import Receipt
 from nola_providers.ledger.caching import Cached
 from nola_providers.ledger.recording import innermost
 from nola_providers.ledger.replaying import Replay
@@ -36,11 +39,15 @@ class Answers:
 
     def __init__(self, ledger: Path, replay_only: bool, budget: float | None) -> None:
         self._ledger, self._hint = ledger, _RECORD_IT if replay_only else None
+        self._refusals: list[BudgetExceeded] = []
         self._budget = None if budget is None else Budget(Spending(None, None, dollars("--budget", budget)))
 
     @contextlib.contextmanager
-    def given_by(self, forced: Model | None) -> Iterator[None]:
-        """In the block, `forced` answers every ask but a judge's. With None, each ask keeps its own model."""
+    def given_by(self, forced: Model | None) -> Iterator[list[Receipt]]:
+        """In the block, `forced` answers every ask but a judge's. With None, each ask keeps its own model.
+
+        The value collects the receipts that no case can: those of asks on threads that the function itself starts.
+        """
         kept: dict[int, tuple[Model, Model]] = {}
 
         def intercept(model: Model, name: str) -> Model:
@@ -52,25 +59,30 @@ class Answers:
                     kept[id(model)] = found
             return found[1]
 
+        for_cases = settings.ConfigLayer({}, settings.current_layer())
+        for_cases.collectors = (cast(list[Receipt], deque(maxlen=0)),)  # Each case takes its own, so keep none.
         settings.interceptors.append(intercept)
         try:
-            yield
+            with settings.using(all_threads=True) as strays, settings.inside(for_cases):
+                yield strays
         finally:
             settings.interceptors.remove(intercept)
+        if self._refusals:  # The function caught it.
+            raise self._refusals[0]
 
     def _behind_ledger(self, model: Model) -> Model:
         if all(isinstance(member, Replay) for member in innermost(model)):
             return model
-        paid = model if self._budget is None else _Budgeted(model, self._budget)
+        paid = model if self._budget is None else _Budgeted(model, self._budget, self._refusals)
         return Cached(paid, self._ledger, miss_hint=self._hint, keep_failures=True)
 
 
 class _Budgeted(Wrapper):
     """`with_budget` also counts replayed answers. This counts only what is paid now, so a stopped run can go on."""
 
-    def __init__(self, model: Model, budget: Budget) -> None:
+    def __init__(self, model: Model, budget: Budget, refusals: list[BudgetExceeded]) -> None:
         super().__init__("--budget", model)
-        self._context = RunContext(budgets=(budget,))
+        self._context, self._refusals = RunContext(budgets=(budget,)), refusals
 
     async def respond(self, request: Request, io: IO) -> Reply:
         budgets, report_fault = self._context.budgets, request.attempt.report_fault
@@ -84,7 +96,9 @@ class _Budgeted(Wrapper):
             release = await admit(self._context, io, self.model, request)
         except BudgetExceeded as error:
             hint = "the answers so far are kept: run it again to spend that much more, or raise --budget"
-            raise BudgetExceeded(error.message, hint=hint) from None
+            refusal = BudgetExceeded(error.message, hint=hint)
+            self._refusals[:] = [refusal]
+            raise refusal from None
         request.deadline = time.monotonic() + request.timeout  # The wait for the budget is not the model's.
         request.attempt.report_fault = charge_fault
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from nola_cli.evaluating.history import Change
-from nola_cli.evaluating.summary import Run, error_text, expected_and_got, percent, size_of, text, verdict
+from nola_cli.evaluating.summary import Run, error_text, mistakes, percent, size_of, text, verdict
 from nola_core.errors import NolaError
 from nola_core.evaluation.report import Row
 
@@ -145,7 +145,7 @@ def _failures(run: Run) -> _Html:
 
 
 def _failure(run: Run, row: Row, is_broken: bool) -> _Html:
-    expected, got = expected_and_got(row, 200)
+    expected, got = ("\n".join(side) for side in zip(*mistakes(row, 200), strict=True))
     badges = ["broken"] * is_broken + [f"score {row.score:.2f}"] * (row.score > 0)
     summary = _tag(
         "summary",

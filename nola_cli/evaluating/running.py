@@ -16,8 +16,10 @@ from nola_core.config import discovery, settings
 from nola_core.errors import ReplayMiss
 from nola_core.evaluation.cases import fold, read_cases
 from nola_core.evaluation.intent import Evaluation, Trials
-from nola_core.evaluation.report import Report
+from nola_core.evaluation.report import Report, total
 from nola_core.evaluation.task import Task
+from nola_core.models.prices import Usage
+from nola_core.observe.receipts import Receipt
 from nola_providers.ledger.replaying import GO_LIVE
 
 _GO_LIVE = "the config only replays; name a live model there, or add --model ollama:NAME or --model openai:NAME"
@@ -59,13 +61,15 @@ def run_all(plan: Plan) -> list[Run]:
     to_save = []
     for spec, model in models.items() or [("", None)]:
         try:
-            with answers.given_by(model):
+            with answers.given_by(model) as strays:
                 report = Evaluation(trials, plan.concurrency, progress=sys.stderr.isatty()).run()
         except ReplayMiss as miss:
             if miss.hint == GO_LIVE:  # That is for `nola run`.
                 miss.diagnostic = miss.diagnostic._replace(hint=_GO_LIVE)
             raise
-        label, scores = spec or _who_answered(report), scores_of(report, keys)
+        report.usage = Usage(*map(sum, zip(report.usage, *(receipt.usage for receipt in strays), strict=True)))
+        report.cost = total([report.cost, *(receipt.cost for receipt in strays)])
+        label, scores = spec or _who_answered(report, strays), scores_of(report, keys)
         last = LastRun(project / FOLDER, str(source.resolve()), name, str(plan.cases.resolve()), scoring, label)
         changes = compare(last.scores, scores, report), compare(first, scores, report)
         runs.append(Run(label, report, list(task.parameters), *changes))
@@ -77,8 +81,8 @@ def run_all(plan: Plan) -> list[Run]:
     return runs
 
 
-def _who_answered(report: Report) -> str:
-    names = Counter(row.model for row in report.rows if row.model)
+def _who_answered(report: Report, strays: list[Receipt]) -> str:
+    names = Counter(name for name in (*(row.model for row in report.rows), *(each.model for each in strays)) if name)
     if names:
         return names.most_common(1)[0][0]
     config = settings.active_or_none()

@@ -107,18 +107,18 @@ def text(value: Any, limit: int, name: str = "") -> str:
     return printable(redact(value, limit) if isinstance(value, str) else preview(value, limit))
 
 
-def expected_and_got(row: Row, limit: int) -> tuple[str, str]:
-    """Of several columns, only those that are wrong."""
-    checks = [check for check in row.checks if not check.right] or row.checks
-    expected, got = (
-        ", ".join(
-            f"{check.column}: " * (len(row.checks) > 1) + text(check[at], limit, check.column) for check in checks
+def mistakes(row: Row, limit: int) -> list[tuple[str, str]]:
+    """What was expected and what came. Of several columns, there is a pair for each one that is wrong."""
+    pairs = [
+        (
+            f"{text(check.column, 40)}: " * (len(row.checks) > 1) + text(check.expected, limit, check.column),
+            text(check.got, limit, check.column),
         )
-        for at in (1, 2)
-    )
+        for check in [check for check in row.checks if not check.right] or row.checks
+    ]
     if row.error is not None:
-        return expected, text(error_text(row.error), limit)
-    return expected, got if checks else text(row.got, limit)
+        return [(", ".join(expected for expected, _ in pairs), text(error_text(row.error), limit))]
+    return pairs or [("", text(row.got, limit))]
 
 
 def error_text(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from nola_cli.evaluating.history import Change
-from nola_cli.evaluating.summary import Run, expected_and_got, percent, size_of, text, verdict
+from nola_cli.evaluating.summary import Run, mistakes, percent, size_of, text, verdict
 from nola_cli.output import wants_colour
 
 _FAILURES_SHOWN = 10
@@ -69,13 +69,15 @@ def _change(change: Change) -> Text:
 
 def _failures(run: Run, width: int) -> Iterator[RenderableType]:
     rows = run.failures[:_FAILURES_SHOWN]
-    columns = {"Line": [str(row.line) for row in rows], "Input": [run.input_of(row, _WIDEST) for row in rows]}
-    expected, got = zip(*(expected_and_got(row, _WIDEST) for row in rows), strict=True)
-    if any(expected):
-        columns["Expected"] = list(expected)
-    columns["Got"] = list(got)
-    if any(row.score for row in rows):
-        columns["Score"] = [f"{row.score:.2f}" for row in rows]
+    columns: dict[str, list[str]] = {"Line": [], "Input": [], "Expected": [], "Got": [], "Score": []}
+    is_graded = any(row.score for row in rows)
+    for row in rows:
+        line, given, score = str(row.line), run.input_of(row, _WIDEST), f"{row.score:.2f}" * is_graded
+        for expected, got in mistakes(row, _WIDEST):
+            for column, content in zip(columns.values(), (line, given, expected, got, score), strict=True):
+                column.append(content)
+            line = given = score = ""
+    columns = {name: column for name, column in columns.items() if any(column) or name == "Got"}
     cells = {name: [Text(" ".join(cell.split())) for cell in column] for name, column in columns.items()}
     widths = {name: max(len(name), *(cell.cell_len for cell in column)) for name, column in cells.items()}
     while sum(widths.values()) + 2 * (len(widths) - 1) > width and max(widths.values()) > 5:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -50,9 +51,12 @@ def fold(text: object) -> str:
     return " ".join(re.sub(r"(?<=\w)[_-](?=\w)", " ", unicodedata.normalize("NFKC", str(text))).casefold().split())
 
 
-def columns_named(name: object, columns: Iterable[str]) -> list[str]:
-    wanted = fold(name)
-    return [column for column in columns if fold(column) == wanted]
+_fold_name = functools.lru_cache(1024)(fold)
+
+
+def columns_named(name: Any, columns: Iterable[str]) -> list[str]:
+    wanted = _fold_name(name)
+    return [column for column in columns if _fold_name(column) == wanted]
 
 
 def bad_cases(message: str, hint: str, path: str | os.PathLike[str] = "", line: int = 0) -> NolaError:

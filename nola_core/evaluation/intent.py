@@ -17,7 +17,7 @@ from nola_core.batches.running import stops_all
 from nola_core.concurrency.io import IO
 from nola_core.config import settings
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import FixedCodeError, ReplayMiss, hide_our_frames, nola_errors
+from nola_core.errors import BudgetExceeded, FixedCodeError, ReplayMiss, hide_our_frames, nola_errors
 from nola_core.evaluation.cases import read_cases
 from nola_core.evaluation.report import Check, Exchange, Report, Row, total
 from nola_core.evaluation.task import Prepared, Task, unusable
@@ -140,10 +140,13 @@ class _Trial(Intent[Row]):
         except Exception as error:
             hide_our_frames(error)
             row.error = error
-        # The function may have caught the error and returned a default, which would pass for the model's answer.
-        for each in (row.error, *(receipt.error for receipt in (*asked, *judged))):
-            if each is not None and _ends_the_run(each):
-                raise each
+        if row.error is not None and _ends_the_run(row.error):
+            raise row.error
+        # The function may have caught such an error and returned a default, which would pass for the model's answer.
+        for caught in (receipt.error for receipt in (*asked, *judged)):
+            is_own_budget = isinstance(caught, BudgetExceeded) and not context.budgets
+            if isinstance(caught, Exception) and _ends_the_run(caught) and not is_own_budget:
+                raise caught
         if not row.checks:
             expected = zip(self._task.expect, case.expected, strict=True)
             row.checks = tuple(Check(name, value, None, False) for name, value in expected)

@@ -59,7 +59,7 @@ class Task:
         """NOLA3070 for the first cell that is missing or does not fit."""
         needed, source = self.columns(), inspect.unwrap(unbind(self.function)[0])
         inputs = {name: Column(_resolved(each.annotation, source)) for name, each in self.parameters.items()}
-        outputs = list(zip(self.expect, map(Column, self._expected_types(source)), strict=True))
+        outputs = list(zip(self.expect, map(Column, self._expected_types(source, cases)), strict=True))
         for name in needed[: len(needed) - len(self.expect)]:
             if columns_named(name, self.expect):
                 message = f"the column `{name}` is both the function's input and its expected answer"
@@ -87,7 +87,7 @@ class Task:
 
         return [prepared(case, number) for number, case in enumerate(cases, 1)]
 
-    def _expected_types(self, source: Any) -> list[Any]:
+    def _expected_types(self, source: Any, cases: Sequence[Mapping[str, Any]]) -> list[Any]:
         returns = _resolved(inspect.signature(self.function).return_annotation, source)
         if get_origin(returns) in (Intent, Awaitable, Coroutine):
             returns = get_args(returns)[-1]
@@ -100,7 +100,7 @@ class Task:
         for name in self.expect:
             if found := columns_named(name, fields):
                 kinds.append(Any if bare(fields[found[0]]) is Choice else fields[found[0]])
-            elif len(self.expect) == 1:
+            elif len(self.expect) == 1 and (not fields or _holds_objects(name, cases)):
                 kinds.append(returns)
             else:
                 hint = f"its fields are {', '.join(fields)}" if fields else "expect one column, or return an object"
@@ -135,6 +135,12 @@ def _cell(case: Mapping[str, Any], name: str, keys: list[str], needed: bool, pla
     if not keys and needed:
         raise no_column(name, case, *place)
     return case[keys[0]] if keys else _ABSENT
+
+
+def _holds_objects(name: str, cases: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether a column has whole objects. If it has plain text, it was meant as one field."""
+    cells = (case[key] for case in cases for key in columns_named(name, case))
+    return any(not isinstance(cell, str) or cell.lstrip().startswith(("{", "[")) for cell in cells)
 
 
 def _read(column: Column, name: str, cell: Any, place: tuple[str, int]) -> Any:

@@ -110,6 +110,25 @@ def test_a_budget_counts_only_what_is_paid_now(project):
     assert project.data("--budget", "0.5")[0]["cost"] == 0.8 and len(project.requests) == 8
 
 
+POOLED = """
+def pooled(message: str):
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor() as pool:
+        try:
+            return pool.submit(triage(message).run).result()
+        except Exception:
+            return "billing"
+"""
+
+
+def test_asks_on_the_functions_own_threads_are_counted_and_capped(project):
+    project.edit("triage.pyn", "def judge", f"{POOLED}\ndef judge")
+    stopped = project.run("--expect", "team", "--budget", "0.5", "--concurrency", "1", target="triage.pyn:pooled")
+    assert stopped.code == 1 and "NOLA3030" in stopped.err and len(project.requests) == 5
+    assert "$0.80" in project.run("--expect", "team", target="triage.pyn:pooled").out
+
+
 def test_a_kill_costs_only_what_was_in_flight(project):
     count, held, released = itertools.count(1), threading.Semaphore(0), threading.Event()
 

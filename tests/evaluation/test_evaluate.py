@@ -1,3 +1,4 @@
+import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -78,6 +79,9 @@ def test_each_field_is_scored_by_itself_too():
     assert evaluate(read, cases, expect="total").run().score == 0.5
     with pytest.raises(NolaError, match="has no field `size`"):
         evaluate(read, cases, expect=["shop", "size"])
+    with pytest.raises(NolaError, match="its fields are shop, total"):
+        evaluate(read, [{"text": "1", "sum": "1"}], expect="sum")
+    assert evaluate(read, [{"text": "1", "bill": '{"shop": "velo shop", "total": 1}'}], expect="bill").run().score == 1
 
 
 def test_with_no_annotation_the_result_says_how_to_read_the_cell():
@@ -115,8 +119,23 @@ def test_what_says_nothing_of_the_answers_stops_all_even_if_it_is_caught(error):
             return "billing"
 
     with using(model=(model := mock_provider(lambda request: error))), pytest.raises(type(error)):
-        evaluate(careless, CASES, expect="team", concurrency=1).run()
+        evaluate(careless, CASES, expect="team", concurrency=1).with_budget(requests=9).run()
     assert len(model.requests) == 1
+
+
+def test_a_functions_own_budget_and_cancellations_are_its_own_business():
+    async def racing(message: str) -> Team:
+        slow = asyncio.ensure_future(lazy(message).with_model(mock_provider(lambda request: asyncio.sleep(60))))
+        await asyncio.sleep(0.01)
+        slow.cancel()
+        await asyncio.wait([slow])
+        try:
+            return await lazy(message).with_budget(requests=0)
+        except BudgetExceeded:
+            return "billing"
+
+    with using(model=sorter()):
+        assert evaluate(racing, CASES, expect="team").run().score == 2 / 3
 
 
 def test_a_judge_is_counted_apart():
