@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import inspect
 import itertools
 import os
 import time
@@ -28,6 +27,7 @@ from nola_core.observe.receipts import Receipt
 from nola_core.options import is_count, require
 from nola_core.preview import preview, preview_fields
 from nola_core.redaction import redact
+from nola_core.schema.annotations import signature_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -75,7 +75,7 @@ class Trials:
     def __init__(self, task: Task, cases: list[Prepared], scorer: Scorer | None, repeat: int) -> None:
         if scorer is not None:
             try:
-                inspect.signature(scorer).bind("case", "result")
+                signature_of(scorer).bind("case", "result")
             except TypeError:
                 raise unusable(
                     "the scoring function cannot be called", "give it two parameters: case, result"

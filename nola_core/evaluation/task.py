@@ -21,6 +21,7 @@ from nola_core.evaluation.cells import Column, Unreadable, bare, is_blank
 from nola_core.evaluation.report import Check
 from nola_core.intents.base import Intent
 from nola_core.preview import preview_fields
+from nola_core.schema.annotations import signature_of
 from nola_core.schema.signatures import unbind
 from nola_core.values.decisions import Choice
 
@@ -47,7 +48,7 @@ class Task:
     @functools.cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         bound = unbind(self.function)[2]
-        every = inspect.signature(self.function).parameters.values()
+        every = signature_of(self.function).parameters.values()
         return {p.name: p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in bound}
 
     def columns(self) -> list[str]:
@@ -88,7 +89,7 @@ class Task:
         return [prepared(case, number) for number, case in enumerate(cases, 1)]
 
     def _expected_types(self, source: Any, cases: Sequence[Mapping[str, Any]]) -> list[Any]:
-        returns = _resolved(inspect.signature(self.function).return_annotation, source)
+        returns = _resolved(signature_of(self.function).return_annotation, source)
         if get_origin(returns) in (Intent, Awaitable, Coroutine):
             returns = get_args(returns)[-1]
         if bare(returns) in (Choice, Intent):
