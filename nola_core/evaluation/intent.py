@@ -7,6 +7,7 @@ import contextvars
 import itertools
 import os
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from nola_core.batches.running import stops_all
 from nola_core.concurrency.io import IO
 from nola_core.config import settings
 from nola_core.engine.run_context import RunContext
-from nola_core.errors import BudgetExceeded, FixedCodeError, ReplayMiss, hide_our_frames, nola_errors
+from nola_core.errors import BudgetExceeded, FixedCodeError, NolaError, ReplayMiss, hide_our_frames, nola_errors
 from nola_core.evaluation.cases import read_cases
 from nola_core.evaluation.report import Check, Exchange, Report, Row, total
 from nola_core.evaluation.task import Prepared, Task, unusable
@@ -153,6 +154,7 @@ class _Trial(Intent[Row]):
         if not any(turn.replayed for receipt in asked for turn in receipt.turns):
             row.seconds = time.perf_counter() - started if seconds is None else seconds
         _account(row, asked, judged)
+        _lighten(row.error)
         if self._in_worker:
             row.got, row.error = picklable_value(row.got), row.error and picklable_error(row.error)
         return row
@@ -184,6 +186,17 @@ def _ends_the_run(error: BaseException) -> bool:
     return stops_all(error, return_exceptions=True) or any(
         isinstance(each, ReplayMiss) or not isinstance(each, FixedCodeError) for each in nola_errors(error)
     )
+
+
+def _lighten(error: BaseException | None) -> None:
+    """Every case may fail, so an error keeps its message and the user's lines, and not the whole ask behind them."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        traceback.clear_frames(error.__traceback__)
+        if isinstance(error, NolaError):
+            error.receipt = error.__context__ = None
+        error = error.__cause__ or error.__context__
 
 
 def _as_score(value: Any) -> float:
