@@ -3,8 +3,8 @@
 While LIVE is False, answers come from the ledger, with no key and no network. It holds only the asks that were
 recorded, so for any other you need a real model:
 
-    nola run --model ollama:llama3.2 examples/support_agent       local, no key
-    nola run --model openai:gpt-6.2-sol examples/support_agent    with OPENAI_API_KEY=... in .env
+    nola run --model ollama:llama3.2 examples/web_app       local, no key
+    nola run --model openai:gpt-6.2-sol examples/web_app    with OPENAI_API_KEY=... in .env
 
 To go live for good, set LIVE = True and name your model in live_model().
 NOLA_RECORD=1, which `nola record` sets, goes live and adds the answers to the ledger.

@@ -1,7 +1,7 @@
 """Running a gather on a `concurrent.futures.Executor`, in chunks. The executor does all the scheduling.
 
 This is the caller's side, and `worker.py` the other. Observers stay here, and see each ask start and end when its
-receipt arrives. `limit` is shared out over the chunks in flight, each of which has a lane.
+receipt arrives. `limit` is shared out over the chunks in flight; `lanes` is how many there may be.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from typing import Any
 from nola_core import runs
 from nola_core.batches.pickling import unpack
 from nola_core.batches.worker import Chunk, Job, Returned, run_chunk
-from nola_core.concurrency.io import IO, Group
+from nola_core.concurrency.io import GRACE_SECONDS, IO, Group, closing_at_once, pauses
 from nola_core.concurrency.jobs import Done
 from nola_core.config import discovery, settings
 from nola_core.engine.budgets import Budget, lend
@@ -32,10 +32,11 @@ from nola_core.engine.scopes import module_scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent
 from nola_core.observe.events import Event, next_id, notify
+from nola_core.observe.receipts import Receipt
 from nola_core.options import require
 
-# A chunk is some rounds of its lane's share of `limit`. Long ones spread the cost of sending them and of their last,
-# slow ask. But none can be called back, so they also bound what goes on after a failure or Ctrl-C.
+# A round is as many items as one worker runs at once, and a chunk is several rounds. Long chunks cost less to send,
+# but a chunk cannot be called back, so its length also bounds what goes on after a failure or Ctrl-C.
 _MOST_ROUNDS = 16
 _CHUNK_SECONDS = 10
 
@@ -70,6 +71,15 @@ async def run_on(
         return_exceptions=return_exceptions,
         wants_receipts=bool(layer.collectors or observers),
     )
+
+    def deliver(arrived: list[Receipt]) -> None:
+        for receipt in arrived:
+            for receipts in layer.collectors:
+                receipts.append(receipt)
+            start = Event("ask_start", next_id(), context.parent, receipt=receipt)
+            notify(observers, start)
+            notify(observers, start._replace(kind="ask_end", value=receipt.value, error=receipt.error))
+
     rounds = 1  # At first, so that a short job reaches every worker.
     sent: dict[Future[Returned], tuple[int, float]] = {}
     with io.group() as group:
@@ -93,21 +103,28 @@ async def run_on(
                 size, started = sent.pop(future)
                 each_round = max(ended - started, 0.001) / math.ceil(size / job.limit)
                 rounds = max(1, min(rounds + 1, _MOST_ROUNDS, int(_CHUNK_SECONDS / each_round)))
-                with _blaming_the_executor():
+                with _as_executor_errors():
                     outcomes, arrived = unpack(future.result().parcel)
-                for receipt in arrived:
-                    for receipts in layer.collectors:
-                        receipts.append(receipt)
-                    start = Event("ask_start", next_id(), context.parent, receipt=receipt)
-                    notify(observers, start)
-                    notify(observers, start._replace(kind="ask_end", value=receipt.value, error=receipt.error))
+                deliver(arrived)
                 for outcome in outcomes:
                     yield outcome
                 if len(outcomes) < size:  # The worker stopped at this error, even if only a stand-in for it came.
                     outcomes[-1].result()
         finally:
-            for future in sent:
-                future.cancel()
+            begun = [future for future in sent if not future.cancel()]
+            if isinstance(sys.exception(), Exception | GeneratorExit) and not closing_at_once.get():
+                await _wait_for(begun, io)
+                for future in begun:
+                    if future.done() and future.exception() is None:
+                        deliver(unpack(future.result().parcel)[1])
+
+
+async def _wait_for(futures: list[Future[Returned]], io: IO) -> None:
+    """A chunk that has begun cannot be called back, and its calls may have effects."""
+    for pause in pauses(GRACE_SECONDS):
+        if all(future.done() for future in futures):
+            return
+        await io.sleep(pause)
 
 
 def _numbered(item: Intent[Any], index: int, context: RunContext, session: dict[Any, Any]) -> Intent[Any]:
@@ -136,7 +153,7 @@ async def _submit(executor: Executor, chunk: Chunk, group: Group, io: IO) -> Fut
     budgets = chunk.job.context.budgets
     await lend(chunk.job.context, io)
     try:
-        with _blaming_the_executor():
+        with _as_executor_errors():
             future = executor.submit(run_chunk, chunk)
     except BaseException:
         for budget in budgets:
@@ -155,7 +172,7 @@ def _settle(budgets: tuple[Budget, ...], group: Group, future: Future[Returned])
 
 
 @contextlib.contextmanager
-def _blaming_the_executor() -> Iterator[None]:
+def _as_executor_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:

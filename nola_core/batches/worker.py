@@ -39,11 +39,11 @@ class Job:
     limit: int
     return_exceptions: bool
     wants_receipts: bool
-    away: bool = False
+    was_pickled: bool = False
     """Whether it came by pickle, so that its results must go back that way."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "away": True}
+        return {**vars(self), "was_pickled": True}
 
 
 class Chunk:
@@ -64,7 +64,7 @@ class Returned:
 
 def run_chunk(chunk: Chunk) -> Returned:
     job = chunk.job
-    if job.away:
+    if job.was_pickled:
         os.environ[runs.VARIABLE] = job.run
     lasting = _layer_of(job)
     layer = settings.ConfigLayer({}, lasting)
@@ -88,7 +88,7 @@ def run_chunk(chunk: Chunk) -> Returned:
         drive(run())
     spent = [Spending(*map(operator.sub, budget.spent, was)) for budget, was in zip(budgets, before, strict=True)]
     receipts = collected[:] if job.wants_receipts else []
-    return Returned(pack(outcomes, receipts) if job.away else (outcomes, receipts), spent)
+    return Returned(pack(outcomes, receipts) if job.was_pickled else (outcomes, receipts), spent)
 
 
 _layers: dict[str, settings.ConfigLayer] = {}

@@ -20,7 +20,7 @@ _depth = contextvars.ContextVar("nola_loop_depth", default=0)
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
 _own = threading.local()
 waiting_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None]
-waiting_loop = contextvars.ContextVar("nolawaiting_loop", default=None)
+waiting_loop = contextvars.ContextVar("nola_waiting_loop", default=None)
 _SECONDS_BETWEEN_CHECKS = 0.05
 
 
@@ -32,7 +32,7 @@ def wait_for(awaitable: Awaitable[Any]) -> Any:
     """
     depth = max(_depth.get(), getattr(_own, "depth", 0))
     loop = waiting_loop.get()
-    if loop is not None and (loop_is_running() or not loop.is_running()):  # A copy of the context has strayed.
+    if loop is not None and (loop_is_running() or not loop.is_running()):  # The context was copied elsewhere.
         loop = None
 
     async def run() -> Done:

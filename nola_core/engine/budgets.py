@@ -31,8 +31,8 @@ class Budget:
     """What one run of an intent may spend.
 
     A request's tokens and cost are known only afterwards. So each request in flight is counted as the largest so far,
-    and a new one waits while those could use up the rest. Many asks at once then overshoot by about one request, just
-    as a single ask can.
+    and a new one waits while those could use up the rest. No more are in flight than have ended, in case the first were
+    small. Many asks at once then overshoot by about one request, just as a single ask can.
 
     Two exceptions prevent a deadlock. A request that blocks an event loop never waits, as those in flight may need
     that loop. And no one waits for a stream that is read by a plain `for`, as its reader may be the one who waits.
@@ -40,66 +40,69 @@ class Budget:
 
     def __init__(self, caps: Spending) -> None:
         self.caps, self.spent = caps, Spending()
-        self._in_flight = 0
+        self._in_flight = self._charges = 0
         self._largest: Spending | None = None
-        self._lent = False
+        self._held_by_worker = False
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_lock": None, "_in_flight": 0, "_lent": False}
+        return {**vars(self), "_lock": None, "_in_flight": 0, "_held_by_worker": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    def reserve(self, prompt: Spending, may_wait: bool, waited_for: bool) -> bool:
+    def reserve(self, prompt: Spending, may_wait: bool, others_wait: bool) -> bool:
         """Count a request as in flight, or return False if it must wait."""
         with self._lock:
             for unit, cap, spent, needed in zip(Spending._fields, self.caps, self.spent, prompt, strict=True):
                 hint = f"raise it with .with_budget({unit}=...), or ask for less"
                 if cap is not None and spent >= cap:
+                    if may_wait and self._in_flight:  # Those replies are paid for, and the error would cancel them.
+                        return False
                     raise BudgetExceeded(f"the budget is spent: {_amount(spent)} of {_amount(cap, unit)}", hint=hint)
                 if cap is not None and needed > cap * _ESTIMATE_ERROR:
                     size = f"about {_amount(needed, unit)}, and the whole budget is {_amount(cap)}"
                     raise BudgetExceeded(f"the prompt alone needs {size}", hint=hint)
-            if self._lent or (may_wait and self._in_flight and self._could_be_used_up()):
+            if self._held_by_worker or (may_wait and self._in_flight and self._could_be_used_up()):
                 return False
             if self._largest is not None:
                 self._largest = Spending(*map(max, self._largest, prompt))
             self._add(Spending(requests=1))
-            self._in_flight += waited_for
+            self._in_flight += others_wait
             return True
 
     def _could_be_used_up(self) -> bool:
         return any(
-            cap is not None and (self._largest is None or spent + self._in_flight * largest >= cap)
+            cap is not None and (self._in_flight >= self._charges or spent + self._in_flight * largest >= cap)
             for unit, cap, spent, largest in zip(
                 Spending._fields, self.caps, self.spent, self._largest or Spending(), strict=True
             )
             if unit != "requests"
         )
 
-    def release(self, waited_for: bool, sent: bool = True) -> None:
+    def release(self, others_wait: bool, sent: bool = True) -> None:
         with self._lock:
-            self._in_flight -= waited_for
+            self._in_flight -= others_wait
             self._add(Spending(requests=0 if sent else -1))
 
     def charge(self, amount: Spending) -> None:
         with self._lock:
             self._add(amount)
+            self._charges += 1
             self._largest = Spending(*map(max, self._largest or amount, amount))
 
     def lend(self, may_wait: bool) -> bool:
         """Leave all that remains to a copy in a worker, until `take_back`. False if the worker must wait."""
         with self._lock:
-            if self._lent or (may_wait and self._in_flight):
+            if self._held_by_worker or (may_wait and self._in_flight):
                 return False
-            self._lent = True
+            self._held_by_worker = True
             return True
 
     def take_back(self, spent: Spending | None = None) -> None:
         with self._lock:
             self._add(spent or Spending())
-            self._lent = False
+            self._held_by_worker = False
 
     def _add(self, amount: Spending) -> None:
         self.spent = Spending(*(before + more for before, more in zip(self.spent, amount, strict=True)))
@@ -112,17 +115,17 @@ async def admit(context: RunContext, io: IO, model: Model, request: Request) -> 
         usage = Usage(_input_tokens(request))
         prices = pricings(model) if _caps_cost(budgets) else ()
         prompt = Spending(usage.input_tokens, 0, min((_cost(usage, each, model.name) for each in prices), default=0))
-    may_wait, waited_for = not context.blocks_loop, context.listener is None or not io.blocking
+    may_wait, others_wait = not context.blocks_loop, context.listener is None or not io.blocking
     await _hold_all(
         budgets,
-        lambda each: each.reserve(prompt, may_wait, waited_for),
-        lambda each: each.release(waited_for, False),
+        lambda each: each.reserve(prompt, may_wait, others_wait),
+        lambda each: each.release(others_wait, False),
         io,
     )
 
     def release() -> None:
         for budget in budgets:
-            budget.release(waited_for)
+            budget.release(others_wait)
 
     return release
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine.ask_run import AskRun
 from nola_core.engine.budgets import admit, charge, usage_of
-from nola_core.engine.history import continued, without_empty_replies
+from nola_core.engine.history import continued, moved, without_empty_replies
 from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
 from nola_core.engine.prompt import SYSTEM, Prompt
@@ -23,7 +23,16 @@ from nola_core.engine.relay import Relay
 from nola_core.engine.run_context import NO_RUN, Listener, RunContext, current
 from nola_core.engine.state import AskState
 from nola_core.engine.tool_calls import Finish, run_calls
-from nola_core.errors import CutOff, InvalidAnswer, LimitExceeded, ModelTimeout, NolaError, OutOfTurns, Refused
+from nola_core.errors import (
+    CutOff,
+    InvalidAnswer,
+    LimitExceeded,
+    ModelTimeout,
+    NolaError,
+    OutOfTurns,
+    ProviderError,
+    Refused,
+)
 from nola_core.models.protocol import Attempt, Fault, Outcome, Reply, Request, pricings, respond, why_unsupported
 from nola_core.observe.events import Kind
 from nola_core.observe.receipts import Turn
@@ -62,6 +71,7 @@ class Loop:
         self._state: AskState | None = None
         self._step: AskStep | None = None
         self._attempts = 0
+        self._failure: Exception | None = None
         self._notes: dict[Any, Any] = {}
 
     async def attempt(self, context: RunContext) -> Any:
@@ -69,6 +79,9 @@ class Loop:
         run = self._run
         self._attempts += 1
         if self._attempts > 1:
+            if isinstance(self._failure, ProviderError | ModelTimeout):
+                self._report_fault(Fault(self._model.name, self._failure))
+            self._failure = None
             run.event("reset")
         attempt = Attempt(
             run.id,
@@ -100,7 +113,8 @@ class Loop:
                         hint="describe the fields more closely, loosen the type, or try again with .with_retry(n)",
                     ) from None
             outcome = "answered"
-        except Exception:
+        except Exception as error:
+            self._failure = error
             state.rewind()
             raise
         finally:
@@ -109,21 +123,24 @@ class Loop:
             attempt.close()
         self._state = None
         if context.history is not None:
-            context.history.extend(without_empty_replies(state.transcript[state.start :]))
+            context.history.extend(self._for_history(state.transcript[state.start :]))
         return value
 
     def finished_turns(self) -> Sequence[Message]:
-        return () if self._state is None else without_empty_replies(self._state.finished_turns())
+        return () if self._state is None else self._for_history(self._state.finished_turns())
+
+    def _for_history(self, turns: Sequence[Message]) -> Sequence[Message]:
+        return without_empty_replies(moved(turns) if self._examples else turns)  # Later asks have other examples.
 
     def _opening(self, context: RunContext) -> AskState:
         if context.history is None:
             return AskState.opening([*self._examples, self._prompt.message])
         messages = continued(context.history, self._prompt, context.history_tokens)
         self._run.receipt.prompt = messages[-1].text
-        return AskState.opening([*self._examples, *messages])
+        return AskState.opening([*self._examples, *(moved(messages) if self._examples else messages)])
 
     async def _until_answered(self, state: AskState, attempt: Attempt, journalled: Reply | None) -> Any:
-        """`journalled` is a reply that an earlier sitting received, and that has not been acted on yet."""
+        """`journalled` is a reply from the journal that has not been acted on yet."""
         run = self._run
         if journalled is not None and run.context.listener is not None:
             await Relay(self._answer, run.stream).finish(journalled)
@@ -132,7 +149,7 @@ class Loop:
             if reply.stop != "end":
                 raise _stopped(reply)
             refuse_returned_mask(reply, state.transcript, self._answer.schema is not None)
-            was_corrected = state.correction is not None
+            was_corrected = state.correction is not None and not state.expects_call
             state.add_reply(reply)
             if state.calls:
                 _check_calls(state.calls, state.turn, run.context.max_turns or run.config.max_turns)

@@ -20,6 +20,10 @@ def targets(entries: Any) -> list[Any]:
         return [entries]
     if isinstance(entries, Tool):
         return [entries.execute, _Named(entries.name)]
+    if isinstance(entries, ModuleType):  # A package may define nothing itself.
+        defined = [each for name, each in vars(entries).items() if not name.startswith("_")]
+        own = [each for each in defined if getattr(each, "__module__", None) == entries.__name__ and callable(each)]
+        return [entries, *targets([*own, *(each for each in defined if isinstance(each, Tool))])]
     if isinstance(entries, Mapping):
         return targets(list(entries.values()))
     if isinstance(entries, list | tuple | set | frozenset | Iterator):

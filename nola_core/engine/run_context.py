@@ -50,7 +50,7 @@ class RunContext(NamedTuple):
     parent: int | None = None
     """The id of the invocation or tool call that this is inside."""
     call_key: str | None = None
-    """That of the tool call or call intent that this is inside."""
+    """What `call_key()` gives in the tool or call intent's function that this is inside."""
     place: Place | None = None
     """Where this stands in a journalled run."""
     intent_state: dict[Any, Any] | None = None
@@ -87,6 +87,18 @@ class RunContext(NamedTuple):
             place=self.place or other.place,
         )
 
+    def without_ended(self) -> RunContext:
+        """Without what belonged to infer functions that have returned since."""
+        for scope in self.scopes:
+            if scope.ended:
+                running = tuple(each for each in self.scopes if not each.ended)
+                return self._replace(scopes=running, history=None, listener=None, intent_state=None)
+        return self
+
+    def carried_on(self) -> RunContext:
+        """The settings and guards alone, for work that goes on outside the function."""
+        return self._replace(scopes=(), history=None, listener=None, intent_state=None, blocks_loop=False)
+
     def grouped(self) -> RunContext:
         """The context inside a `gather` or an infer function."""
         return self if self.intent_state is not None else self._replace(intent_state={})
@@ -122,13 +134,7 @@ current = contextvars.ContextVar("nola_run_context", default=NO_RUN)
 
 
 def in_force() -> RunContext:
-    """The current context, without what belonged to infer functions that have returned since."""
-    context = current.get()
-    for scope in context.scopes:
-        if scope.ended:
-            running = tuple(each for each in context.scopes if not each.ended)
-            return context._replace(scopes=running, history=None, listener=None, intent_state=None)
-    return context
+    return current.get().without_ended()
 
 
 def merge_params(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from nola_core.engine import run_context
 from nola_core.errors import NolaError
 
-Said = str | Mapping[str, Any]
+ContextPart = str | Mapping[str, Any]
 _IN_GLOBALS = "__nola_context__"
 
 
@@ -22,21 +22,21 @@ class Scope:
 
     def __init__(self, kind: str, name: str, spec: object = None) -> None:
         self.kind, self.name, self.spec = kind, name, spec
-        self._statements: dict[object, tuple[Said | Callable[[], Said], ...]] = {}
+        self._statements: dict[object, tuple[ContextPart | Callable[[], ContextPart], ...]] = {}
 
-    def add(self, *parts: Said | Callable[[], Said]) -> None:
+    def add(self, *parts: ContextPart | Callable[[], ContextPart]) -> None:
         """A statement is known by its words, names and code, so running it again takes its own earlier place."""
         key = tuple(tuple(p) if isinstance(p, Mapping) else getattr(p, "__code__", p) for p in parts)
         self._statements[key] = tuple(dict(p) if isinstance(p, Mapping) else p for p in parts)
 
-    def _said(self) -> list[list[Said]]:
+    def _evaluated(self) -> list[list[ContextPart]]:
         return [[part() if callable(part) else part for part in parts] for parts in list(self._statements.values())]
 
-    def read(self) -> list[list[Said]]:
+    def read(self) -> list[list[ContextPart]]:
         """The statements as they are now. A name that is bound twice stands once, with its later value."""
-        statements: list[list[Said]] = []
+        statements: list[list[ContextPart]] = []
         bound: dict[str, int] = {}
-        for said in self._said():
+        for said in self._evaluated():
             if len(said) > 1 or not isinstance(said[0], Mapping):
                 statements.append(said)
                 continue
@@ -53,11 +53,11 @@ class Scope:
 
     def __getstate__(self) -> dict[str, Any]:
         """Lambdas do not pickle, so another process gets what they say now."""
-        statements = dict(enumerate(map(tuple, self._said())))
+        statements = dict(enumerate(map(tuple, self._evaluated())))
         return {"kind": self.kind, "name": self.name, "spec": None, "_statements": statements}
 
 
-def context(*parts: Said | Callable[[], Said]) -> None:
+def context(*parts: ContextPart | Callable[[], ContextPart]) -> None:
     """Add words and named values to the context of this module, or of the infer function that is running.
 
     A mapping is read once. A function that returns words or a mapping is called at each ask.

@@ -79,7 +79,7 @@ class PromptedIntent(Intent[T_co]):
         return value
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_globals": portable_globals(self._globals)}
+        return {**super().__getstate__(), "_globals": portable_globals(self._globals)}
 
     def __repr__(self) -> str:
         return f"<Intent {self._title()!r} at {self._path}:{self._line}, not yet run>"

@@ -14,8 +14,9 @@ from nola_core.config.settings import is_model
 from nola_core.engine import run_context
 from nola_core.engine.approvals import Approval, Approver
 from nola_core.engine.budgets import Budget, Spending
+from nola_core.engine.history import Draft
 from nola_core.engine.run_context import NO_RUN, Listener, RunContext
-from nola_core.engine.state import through_last_call
+from nola_core.engine.scopes import Scope
 from nola_core.errors import Misuse, hide_our_frames, worth_retrying
 from nola_core.intents.streaming import Stream, stream_of
 from nola_core.models.prices import dollars
@@ -44,10 +45,21 @@ class Intent(Resolvable, Generic[T_co]):
     """Whether the user's own code makes the asks, so that a stream cannot pause it on the consumer's thread."""
     _built_under: RunContext | None = None
     """The guards that were in force when it was built. They apply if it runs where no run is, as on a thread pool."""
+    _built_in: tuple[Scope, RunContext] | None = None
+    """The infer function that built it, and its settings. Those apply there too, for as long as the function runs."""
 
     def __init__(self) -> None:
-        if (context := run_context.current.get()).is_guarded:
+        self._note_where_built()
+
+    def _note_where_built(self) -> None:
+        context = run_context.current.get()
+        if context.is_guarded:
             self._built_under = NO_RUN.with_guards_of(context)
+        if context.scopes:
+            self._built_in = context.scopes[-1], context
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_built_in": None}
 
     async def _perform(self, context: RunContext, io: IO) -> T_co:
         """Do the work of this kind of intent, passing what `with_retry` repeats to `_attempts`."""
@@ -58,7 +70,7 @@ class Intent(Resolvable, Generic[T_co]):
         return type(self).__name__
 
     async def resolve(self, io: IO) -> T_co:
-        return await self._within(run_context.in_force(), io)
+        return await self._within(run_context.current.get(), io)
 
     def _within(self, outer: RunContext, io: IO, listener: Listener | None = None) -> Awaitable[T_co]:
         context = self._context_under(outer, io)
@@ -69,8 +81,12 @@ class Intent(Resolvable, Generic[T_co]):
         return self._perform_journalled(context, io)
 
     def _context_under(self, outer: RunContext, io: IO) -> RunContext:
-        if self._built_under is not None and run_context.current.get() is NO_RUN:
-            outer = outer.with_guards_of(self._built_under)
+        outer = outer.without_ended()
+        if run_context.current.get() is NO_RUN:
+            if self._built_in is not None and outer is NO_RUN and not self._built_in[0].ended:
+                outer = self._built_in[1].carried_on()
+            if self._built_under is not None:
+                outer = outer.with_guards_of(self._built_under)
         if outer is not NO_RUN and is_observing():  # An observer's ask is no part of what it observes.
             outer = outer._replace(history=None, listener=None, place=None)
         if outer.place is not None:
@@ -137,6 +153,7 @@ class Intent(Resolvable, Generic[T_co]):
     def _changed(self, **attributes: Any) -> Self:
         copy = object.__new__(type(self))
         vars(copy).update(vars(self), **attributes)
+        copy._note_where_built()
         return copy
 
     def _with(self, **options: Any) -> Self:
@@ -236,32 +253,19 @@ class Intent(Resolvable, Generic[T_co]):
         return self._with(scopes=())
 
 
-class _Draft(list[Message]):
-    """One attempt's copy of a history."""
-
-    merged_into: list[Message] | None = None
-    """Set when the attempt has succeeded. A stream that it returned adds its turns later, and they must not be lost."""
-
-    def extend(self, messages: Iterable[Message]) -> None:
-        super().extend(turns := list(messages))
-        if self.merged_into is not None:
-            self.merged_into.extend(turns)
-
-
 async def _in_conversation(
     attempt: Callable[[RunContext], Awaitable[T_co]], context: RunContext, history: list[Message]
 ) -> T_co:
     """Make one attempt on a copy of the history. If it fails, it adds to the history only if a tool ran in it."""
-    known, draft = len(history), _Draft(history)
+    draft = Draft(history)
 
     def keep_finished_calls(error: BaseException) -> None:
         if context.place is None:  # A journal keeps them itself, and its run will add them when it finishes.
-            history.extend(through_last_call(draft[known:]))
+            draft.merge(failed=True)
 
     with Cleanup(keep_finished_calls):
         value = await attempt(context._replace(history=draft))
-    history.extend(draft[known:])
-    draft.merged_into = history
+    draft.merge()
     return value
 
 

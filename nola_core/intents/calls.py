@@ -15,6 +15,7 @@ from nola_core.engine.run_context import RunContext
 from nola_core.errors import NolaError, NotApproved, Suspended
 from nola_core.intents.asks import PromptedIntent, task_parts
 from nola_core.intents.base import T_co
+from nola_core.intents.generators import keeping_guards
 from nola_core.schema.annotations import signature_of
 from nola_core.schema.answers import slots_answer
 
@@ -140,7 +141,7 @@ class CallIntent(PromptedIntent[T_co]):
             count = len(self._args)
             bound = functools.partial(function, *values[:count], **dict(zip(self._kwargs, values[count:], strict=True)))
             result: T_co = await _execute(Execution(ask_run, name, args, step), function, bound, key)
-            return result
+            return keeping_guards(result, context)
 
         return loop, attempt
 

@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 from nola_core.concurrency.io import IO
-from nola_core.engine.history import exchange_starts, shown, without_native
+from nola_core.engine.history import exchange_starts, moved, shown
 from nola_core.engine.run_context import RunContext
 from nola_core.engine.saved_history import SavedHistory
+from nola_core.errors import ContextOverflow
 from nola_core.intents.asks import ask
 from nola_core.intents.base import Intent
 from nola_core.intents.importing import imported, user_turn
-from nola_core.jsontext import encodable
 from nola_core.options import is_count, require
+from nola_core.schema.serialize import show
 from nola_core.values.messages import AssistantMessage, Message, Statement
 
 _SUMMARIZE = (
@@ -43,7 +44,7 @@ class Conversation(SavedHistory):
         if user is not None:
             self.messages.append(user_turn(user))
         if assistant is not None:
-            self.messages.append(AssistantMessage(encodable(assistant)))
+            self.messages.append(AssistantMessage(show(assistant, "assistant").text))
 
     def compact(self, keep: int = 4) -> Intent[str | None]:
         """An intent to replace all but the last `keep` exchanges with a summary. Its result is that summary, if any."""
@@ -66,15 +67,26 @@ class _Compaction(Intent[str | None]):
         old = first[: starts[max(len(starts) - 1 - self._keep, 0)]]
         if not old:
             return None
-        summarize = ask(_SUMMARIZE, {"conversation": _as_data(old)})
-        alone = context._replace(scopes=(), history=None)
-        summary = await self._attempts(lambda context: summarize._within(context, io), alone)
+        # Inside a function that is streamed, the summary is not for the stream's reader.
+        alone = context._replace(scopes=(), history=None, listener=None if context.scopes else context.listener)
+        summary = await self._attempts(lambda context: _summary(_as_data(old), context, io), alone)
         if messages[: len(old)] == old:  # Otherwise another compaction came first.
             runs = tuple(run for message in old if message.role == "user" for run in message.journalled)
             turn = replace(user_turn(summary, "summary of the conversation so far"), journalled=runs)
             opening: list[Message] = [turn, AssistantMessage("Understood.")]
-            messages[:] = shown([*opening, *without_native(messages[len(old) :])])
+            messages[:] = shown([*opening, *moved(messages[len(old) :])])
         return summary
+
+
+async def _summary(turns: list[Any], context: RunContext, io: IO) -> str:
+    """Turns that do not fit the model's window are summarized half by half."""
+    try:
+        return await ask(_SUMMARIZE, {"conversation": turns})._within(context, io)
+    except ContextOverflow:
+        if (half := len(turns) // 2) < 2:
+            raise
+    earlier = await _summary(turns[:half], context._replace(listener=None), io)
+    return await _summary([{"summary of the earlier turns": earlier}, *turns[half:]], context, io)
 
 
 def _as_data(messages: list[Message]) -> list[Any]:

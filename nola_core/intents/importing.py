@@ -9,7 +9,6 @@ from typing import Any
 
 from nola_core.engine.prompt import input_block
 from nola_core.errors import Misuse
-from nola_core.jsontext import encodable
 from nola_core.schema.serialize import show
 from nola_core.values.media import Image
 from nola_core.values.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
@@ -32,7 +31,9 @@ def imported(messages: Iterable[Mapping[str, Any]]) -> list[Message]:
     names: dict[str, str] = {}
     for number, message in enumerate(messages):
         try:
-            turns.append(_turn(message, names))
+            turn = _turn(message, names)
+            if turn.text.strip() or turn.role == "tool" or (turn.role == "assistant" and turn.tool_calls):
+                turns.append(turn)  # An empty turn is left out, as vendors refuse one.
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else error
             raise Misuse(
@@ -47,7 +48,7 @@ def _turn(message: Mapping[str, Any], names: dict[str, str]) -> Message:
     role, content = message["role"], message.get("content") or message.get("refusal") or ""
     parts = [content] if isinstance(content, str) else list(map(_part, content))
     is_text = all(isinstance(part, str) for part in parts)
-    text = encodable("\n".join(parts)) if is_text else ""
+    text = show("\n".join(parts), role).text if is_text else ""
     if role in ("user", "system", "developer"):
         return user_turn(text if is_text else parts)
     if not is_text:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, cast, get_args, overload
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec, TypeAlias, TypeVar, get_args, overload
 
 from nola_core.concurrency.io import IO
 from nola_core.concurrency.jobs import Cleanup, check_cancelled
 from nola_core.config.settings import also_search_from, current_layer
-from nola_core.engine.run_context import RunContext, current, in_force, observers_of
+from nola_core.engine.run_context import RunContext, current, observers_of
 from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.intents.base import Intent, T_co
+from nola_core.intents.generators import keeping_guards
 from nola_core.observe.events import Event, next_id, notify
 from nola_core.schema.annotations import signature_of
 
@@ -62,7 +62,7 @@ class Invocation(Intent[T_co]):
                 result: tuple[T_co] = await inside.call(io, boxed, body, self._args, self._kwargs)
             finally:
                 scope.ended = True
-            return _keeping_guards(result[0], context) if context.is_guarded else result[0]
+            return keeping_guards(result[0], context)
 
         with Cleanup(lambda error: notify(observers, event._replace(kind="invocation_end", error=error))):
             value = await self._attempts(attempt, context.grouped())
@@ -73,7 +73,7 @@ class Invocation(Intent[T_co]):
         return f"<Intent {self._function.__name__}(…), not yet run>"
 
 
-# In a box, an intent that the function returns comes back as it is, and is not run.
+# The result is wrapped in a tuple, as `io.call` would run an intent that the function returned.
 def _boxed(body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     _enter_body()
     result = body(*args, **kwargs)
@@ -89,44 +89,6 @@ async def _boxed_async(body: Callable[..., Any], args: tuple[Any, ...], kwargs: 
 def _enter_body() -> None:
     if place := current.get().place:
         place.enter()
-
-
-def _keeping_guards(result: T, context: RunContext) -> T:
-    """A generator that the function returns runs after the function has ended. Its asks stay under the guards."""
-
-    @contextlib.contextmanager
-    def guarded() -> Iterator[None]:
-        token = current.set(in_force().with_guards_of(context))
-        try:
-            yield
-        finally:
-            current.reset(token)
-
-    def items(generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        sent = None
-        with contextlib.closing(generator):
-            while True:
-                try:
-                    with guarded():
-                        item = generator.send(sent)
-                except StopIteration as end:
-                    return end.value
-                sent = yield item
-
-    async def async_items(generator: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
-        sent = None
-        async with contextlib.aclosing(generator):
-            while True:
-                try:
-                    with guarded():
-                        item = await generator.asend(sent)
-                except StopAsyncIteration:
-                    return
-                sent = yield item
-
-    if inspect.isgenerator(result):
-        return cast(T, items(result))
-    return cast(T, async_items(result)) if inspect.isasyncgen(result) else result
 
 
 @overload

@@ -86,7 +86,7 @@ class Receipt:
 
     @property
     def fingerprint(self) -> str:
-        """That of the first request, as a ledger has it. Empty if the ask needed no request."""
+        """The fingerprint of the first request, as a ledger has it. Empty if the ask needed no request."""
         if isinstance(self._first, Request):
             self._first = fingerprint(self._first)
         return self._first
@@ -110,7 +110,7 @@ class Receipt:
 
     @property
     def usage(self) -> Usage:
-        """That of every reply, those that were discarded and asked for again included."""
+        """The tokens of every reply, those that were discarded and asked for again included."""
         return Usage(*map(sum, zip(*(usage for usage, _ in self._charges()), strict=True)))
 
     @property
@@ -177,7 +177,8 @@ class Receipt:
         for call in self.calls:
             args = ", ".join(f"{name}={value!r}" for name, value in _plain_args(call).items())
             lines.append(f"  {call.name}({args}) -> {call.error or repr(_plain(call.result))}")
-        lines.append(f"  = {self.value!r}" if self.error is None else f"  failed: {self.error!r}")
+        value = plain if MASK in repr(plain := _plain(self.value)) else self.value
+        lines.append(f"  = {value!r}" if self.error is None else f"  failed: {self.error!r}")
         lines.append(f"  {usage.input_tokens} tokens in, {usage.output_tokens} out, {self.duration:.2f} s")
         return printable(mask_keys("\n".join(lines)))
 

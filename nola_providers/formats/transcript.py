@@ -47,6 +47,8 @@ class Transcript:
 
     def _assistant(self, message: AssistantMessage, turn: TurnPlan) -> list[Json]:
         native = message.native if message.native and message.native.get("by") == turn.signature else {}
+        if native.get("moved") and turn.profile.binds_reasoning:  # The turns before it have changed since.
+            native = {}
         calls = []
         for call in message.tool_calls:
             # A host's own id goes back as it came, whatever its form, since some hosts keep state in it.

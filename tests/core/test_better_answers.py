@@ -7,8 +7,8 @@ from typing import Literal
 
 import pytest
 
-from nola_core import Context, Conversation, Examples, InvalidAnswer, ask, context, infer, using
-from nola_providers import mock_provider, tool_calls
+from nola_core import Context, Conversation, Examples, InvalidAnswer, ProviderError, ask, context, infer, using
+from nola_providers import mock_provider, raw_text, tool_calls
 from tests.support.asking import raises, scripted
 
 Team = Literal["billing", "repairs"]
@@ -96,3 +96,20 @@ def test_tags_flow_down_onto_receipts_and_events_and_not_into_the_prompt():
     assert "TENANT" not in repr(model.requests) and before <= tagged.started <= plain.started
     data = json.loads(json.dumps(tagged.as_data()))
     assert data["turns"][0]["calls"][0]["result"]["user"] == "ann" and "hunter2" not in f"{data}{tagged}"
+
+
+def test_a_namesake_does_not_stand_in_for_a_required_tool():
+    web = type("Web", (), {"search": lambda self: "found"})()
+    scripted([tool_calls(("web.search", {})), "a guess", "a guess"])
+    with pytest.raises(InvalidAnswer, match="`search` must run"):
+        ask("x", [search, {"web": [{"search": web.search}]}]).with_required(search).run()
+
+
+def test_a_receipt_lists_the_faults_that_a_retry_went_past_and_prints_no_secret():
+    @dataclass
+    class Login:
+        password: str
+
+    with using(model=mock_provider([ProviderError("busy"), raw_text('{"password": "hunter2"}')])) as receipts:
+        assert ask("x", returns=Login).with_retry(1).run().password == "hunter2"
+    assert receipts[0].turns[0].faults[0].error.message == "busy" and "hunter2" not in str(receipts[0])

@@ -1,10 +1,11 @@
+import asyncio
 import base64
 import itertools
 from pathlib import Path
 
 import pytest
 
-from nola_core import Context, Conversation, Image, ProviderError, Reply, ask, context, infer
+from nola_core import Context, ContextOverflow, Conversation, Image, ProviderError, Reply, ask, context, gather, infer
 from nola_core.values.messages import estimate_tokens
 from nola_providers import tool_calls
 from tests.support.asking import raises, scripted
@@ -112,7 +113,7 @@ def test_a_window_holds_whole_exchanges_and_the_context_and_moves_in_large_steps
     for request in model.requests[1:]:
         assert POLICY in request.transcript[0].text and len(request.transcript) >= 3
         assert estimate_tokens(request.transcript) <= max_tokens + (len(POLICY) // 4 + 1) * (max_tokens == 300)
-    assert not any(m.native for m in model.requests[moves[0]].transcript if m.role == "assistant")
+    assert all(m.native["moved"] for m in model.requests[moves[0]].transcript if m.role == "assistant")
 
 
 def test_a_history_trimmed_by_hand_gets_its_context_again():
@@ -198,3 +199,50 @@ def test_an_empty_reply_never_enters_the_history(nothing):
     scripted([Reply(nothing), "hello"])
     assert ask("x").with_conversation(chat).run() == "hello"
     assert [message.text for message in chat.messages[1:]] == ["hello"]
+
+
+def test_a_repeated_message_is_named_when_other_values_change():
+    chat, model = Conversation(), scripted(lambda request: "ok")
+
+    @infer
+    def turn(message: Context[str], now: Context[int]):
+        return ask("a reply").run()
+
+    for now in (1, 2):
+        turn("yes", now).with_conversation(chat).run()
+    assert '"message" same="as before"' in model.requests[1].prompt
+
+
+def test_a_stream_that_a_function_returns_adds_its_turns():
+    chat, _ = Conversation(), scripted(["hello"])
+    assert infer(ask("x").stream)().with_conversation(chat).run().result == "hello" and len(chat.messages) == 2
+
+
+def test_a_gathers_items_join_the_chat_in_their_own_order(resolve):
+    async def answer(request):
+        await asyncio.sleep(0.03 * ("slow" in request.prompt))
+        return Reply(request.prompt, native={"state": 1})
+
+    chat, _ = Conversation(), scripted(answer)
+    resolve(gather([ask("slow"), ask("quick")]).with_conversation(chat))
+    assert [("slow" in m.text, "moved" in m.native) for m in chat.messages[1::2]] == [(True, False), (False, True)]
+
+
+def test_a_compaction_inside_a_function_holds_for_its_next_ask_and_goes_in_pieces():
+    def answer(request):
+        if len("".join(texts(request))) > 1500:
+            return ContextOverflow("too long")
+        return "SUMMARY" if "Summarize" in request.prompt else "hello"
+
+    chat, _ = Conversation(), scripted(answer)
+    for _ in range(10):
+        chat.add(user="word " * 50, assistant="ok")
+    body = infer(lambda: [chat.compact(keep=1).run(), ask("reply").run()])().with_conversation(chat)
+    assert [event.value for event in body.stream()] == ["hello"] and len(chat.messages) == 6
+
+
+def test_words_from_elsewhere_hold_no_key_and_no_empty_turn():
+    key = "sk-ant-api03-" + "aB3dE9" * 8
+    chat = Conversation.from_messages([{"role": "user", "content": None}, {"role": "assistant", "content": key}])
+    chat.add(user=key, assistant=key)
+    assert len(chat.messages) == 3 and key not in chat.model_dump_json()

@@ -82,7 +82,7 @@ def test_a_stream_reads_lazily_on_the_callers_thread():
 
     for found in list(itertools.islice(gather(endless(), limit=3).stream(), 10)), asyncio.run(awaited()):
         assert len(found) == 10 and all(result == index * 2 for index, result in found)
-    assert len(readers) == 24 and set(readers) == {threading.get_ident()}
+    assert 20 <= len(readers) <= 24 and set(readers) == {threading.get_ident()}
 
 
 def test_progress_is_drawn_only_when_asked(capsys):

@@ -303,3 +303,70 @@ def test_later_needs_a_journal():
     with raises("NOLA3035"):
         call(shop.refund, 5).with_approval(lambda name, args: LATER).run()
     assert not shop.ran
+
+
+def test_only_covers_what_a_package_exports_a_closure_of_a_method_and_a_part_of_a_client():
+    shop, package = Shop(), types.ModuleType("payments")
+    package.pay = pay = lambda amount: shop.refund(amount)
+    client = type("Client", (), {"close": lambda self: None})()
+    client.refunds = shop
+    for function, only in ((pay, package), (closure_around(shop), Shop), (shop.refund, client)):
+        with pytest.raises(NotApproved):
+            call(function, 5).with_approval(lambda name, args: False, only=[only]).run()
+    assert not shop.ran
+
+
+def test_a_copy_and_a_call_intents_generator_keep_the_guards():
+    shop = Shop()
+    built_before = call(shop.refund, 5)
+
+    def payments():
+        yield built_before.run()
+
+    with pytest.raises(NotApproved):
+        list(call(payments).with_approval(lambda name, args: name == "payments").run())
+    with pytest.raises(NotApproved):
+        infer(lambda: built_before.with_timeout(5))().with_approval(lambda name, args: False).run().run()
+    assert not shop.ran
+
+
+def test_an_approvers_exception_in_a_task_group_is_not_retried():
+    asked = []
+
+    @infer
+    async def body():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(asyncio.wait_for(call(int), None))
+
+    with pytest.raises(ExceptionGroup):
+        body().with_approval(lambda *call: asked.append(call) or 1 / 0).with_retry(2).run()
+    assert len(asked) == 1
+
+
+def test_a_request_that_was_left_counts_and_its_cost_is_unknown():
+    model = mock_provider(lambda request: "word " * 20, price=Price(input=1, output=1))
+    body = infer(lambda: [next(iter(ask("x" * 400).stream())) for _ in range(20)])
+    with using(model=model) as receipts, pytest.raises(BudgetExceeded):
+        body().with_budget(tokens=300).run()
+    assert len(model.requests) == 3 and receipts[0].cost is None
+
+
+def test_a_spent_budget_lets_the_requests_in_flight_end(resolve):
+    async def slow(request):
+        await asyncio.sleep(0.02)
+        return "x"
+
+    with using(model=mock_provider(slow)) as receipts, pytest.raises(BudgetExceeded):
+        resolve(gather([ask("x")] * 8).with_budget(requests=4))
+    assert sum(len(receipt.turns) for receipt in receipts) == 4
+
+
+def test_a_small_first_request_does_not_let_many_large_ones_through(resolve):
+    async def answer(request):
+        await asyncio.sleep(0.005)
+        return Reply("x", usage=Usage(5, 5 if "short" in request.prompt else 1000))
+
+    model = scripted(answer)
+    with pytest.raises(BudgetExceeded):
+        resolve(infer(lambda: [ask("short").run(), gather([ask("long")] * 64).run()])().with_budget(tokens=1000))
+    assert len(model.requests) == 2

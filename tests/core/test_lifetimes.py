@@ -6,13 +6,16 @@ import contextvars
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
 
 import fastapi
 import httpx
 import pytest
 import trio
+from pydantic import AfterValidator
 
-from nola_core import Context, Conversation, ask, infer, using
+from nola_core import Context, Conversation, ask, gather, infer, using
 from nola_providers import mock_provider
 from tests.support.asking import raises, scripted
 from tests.support.cli import write_files
@@ -218,3 +221,65 @@ def test_the_config_is_also_found_from_the_module_that_asks(tmp_path):
         "shop/nola.config.py": config,
     }
     assert python(write_files(tmp_path, files), "server/serve.py") == "found"
+
+
+def test_as_a_decorator_a_block_holds_for_async_code_or_is_refused():
+    async def body():
+        return await ask("x")
+
+    scripted(["house"])
+    tenant = using(model=says("tenant"))
+    assert asyncio.run(tenant(body)()) == "tenant"
+    for function in (yields_inside, infer(body)):
+        with raises("NOLA3035"):
+            tenant(function)()
+    with tenant, raises("NOLA3035"), tenant:
+        pass
+
+
+def test_a_block_inside_a_class_is_its_callers():
+    class Tenant(contextlib.ExitStack):
+        def __enter__(self):
+            self.enter_context(using(model=says("tenant")))
+
+    def rows():
+        with Tenant():
+            yield
+
+    with raises("NOLA3035"):
+        next(rows())
+
+
+def test_a_validators_ask_has_the_asks_settings_and_stays_out_of_its_chat_and_stream():
+    judged = Annotated[int, AfterValidator(lambda n: ask("judge").run() and n)]
+    tenant, chat = mock_provider([1, "fair"]), Conversation()
+    body = infer(ask("x", returns=judged).with_model(tenant).run)().with_conversation(chat)
+    assert [event.value for event in body.stream() if event.kind == "text"] == ["1"]
+    assert (len(tenant.requests), len(chat.messages)) == (2, 2)
+
+
+def test_a_gather_that_outlives_its_function_sends_no_more_of_its_context():
+    model, tasks = says("ok"), []
+
+    @infer
+    async def handle(chart: Context[str]):
+        tasks.append(asyncio.ensure_future(gather([ask("x")] * 3, limit=1)))
+        await asyncio.sleep(0)
+
+    async def main():
+        await handle("ANN").with_model(model)
+        await tasks[0]
+
+    asyncio.run(main())
+    assert "ANN" not in model.requests[-1].prompt
+
+
+def test_settings_reach_a_thread_pool_and_a_returned_generator():
+    @infer
+    def body():
+        with ThreadPoolExecutor() as pool:
+            first = pool.submit(ask("x").run).result()
+        return (first + ask("x").run() for _ in range(1))
+
+    scripted(["house"] * 2)
+    assert list(body().with_model(says("T")).run()) == ["TT"]

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -182,3 +183,84 @@ def test_a_tool_that_raises_is_reported_so(resolve):
     with using(model=mock_provider(paying)) as receipts, pytest.raises(ToolFailed):
         resolve(ask("x", [{"pay": lambda: 1 / 0}]))
     assert outcomes(receipts) == ["raised"]
+
+
+def test_breaking_out_of_a_streams_block_waits_too():
+    till = Till(0.1)
+
+    async def main():
+        async with ask("x", [till.pay]).stream() as stream:
+            async for _ in stream:
+                await asyncio.to_thread(till.begun.wait)
+                break
+        till.log.append("returned")
+
+    scripted(paying)
+    asyncio.run(main())
+    assert till.log == ["paid", "returned"]
+
+
+def test_a_cancellation_does_not_cut_a_function_between_its_own_steps():
+    till = Till(0.05)
+    with using() as receipts:
+        asyncio.run(cancel_once_begun(till, call(lambda: [till.pay(), call(till.pay).run()])))
+    assert till.log == ["paid", "paid", "returned"] and [each.calls[0].outcome for each in receipts] == ["ok", "ok"]
+
+
+def test_an_async_tool_that_is_cancelled_midway_stays_in_the_conversation():
+    till, chat = Till(), Conversation()
+
+    async def pay():
+        till.pay()
+        await asyncio.sleep(60)
+
+    with using(model=mock_provider(paying)) as receipts:
+        asyncio.run(cancel_once_begun(till, ask("x", [pay]).with_conversation(chat)))
+    assert outcomes(receipts) == ["unknown"] and "may have had its effect" in chat.messages[-1].text
+
+
+def test_a_gather_over_a_slow_input_starts_nothing_after_a_failure():
+    till = Till()
+
+    def items():
+        yield call(lambda: 1 / 0)
+        for _ in range(20):
+            time.sleep(0.2)
+            yield call(till.pay)
+
+    with pytest.raises(ZeroDivisionError):
+        gather(items()).run()
+    assert len(till.log) <= 1
+
+
+def test_a_failed_gather_waits_for_an_executors_chunks():
+    till = Till(0.1)
+    items = [call(lambda: till.begun.wait() / 0), call(till.pay)]
+    with ThreadPoolExecutor(2) as pool, using() as receipts:
+        with pytest.raises(ZeroDivisionError):
+            gather(items, limit=2, executor=pool).run()
+        assert till.log == ["paid"] and len(receipts) == 2
+
+
+def test_a_task_that_outlives_its_item_is_not_cancelled_with_the_gather():
+    go, tasks = asyncio.Event(), []
+
+    async def worker():
+        await go.wait()
+        return await ask("x")
+
+    async def start():
+        tasks.append(asyncio.create_task(worker()))
+
+    async def fail():
+        await asyncio.sleep(0.01)
+        raise LookupError
+
+    async def main():
+        with pytest.raises(LookupError):
+            await gather([call(start), call(fail), call(asyncio.sleep, 60)])
+        go.set()
+        return await tasks[0]
+
+    scripted(["alive"])
+    assert asyncio.run(main()) == "alive"
