@@ -196,6 +196,7 @@ def test_await_under_trio_says_what_to_do():
     assert trio.run(main) == "ok"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the event loop there never yields to gevent")
 def test_gevent_beside_a_running_loop_is_a_coded_error(tmp_path):
     source = """
         from gevent import monkey; monkey.patch_all()
