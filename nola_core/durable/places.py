@@ -116,14 +116,12 @@ class Place:
         tools = [getattr(tool, "execute", None) for tool in request.tools]
         return AskStep(self, await self.take("ask", encode(fingerprint.as_data(request), True), {}, io, tools))
 
-    async def call(
-        self, name: str, args: dict[str, Any], io: IO, function: Callable[..., Any] | None = None
-    ) -> CallStep:
+    async def call(self, name: str, args: dict[str, Any], io: IO, function: Callable[..., Any]) -> CallStep:
         values = list(args.items())
         if isinstance(function, functools.partial):
             values += [*((f"partial[{at}]", arg) for at, arg in enumerate(function.args)), *function.keywords.items()]
-        listed = [{"name": key, "value": encode(arg, True)} for key, arg in values]
-        opaque = [arg for arg in args.values() if self.lane and "'opaque'" in repr(encode(arg, True))]
+        listed = [{"name": key, "value": encode(arg, True, self.sitting.log.nonce)} for key, arg in values]
+        opaque = [arg for (_, arg), each in zip(values, listed, strict=True) if self.lane and "'opaque'" in repr(each)]
         more = {"name": name, "args": encode_args(args)}
         step = await self.take("call", {"call": name, "args": listed}, more, io, [function, *opaque])
         return CallStep(self, step.id, self.parent)

@@ -39,7 +39,7 @@ class Hold(Protocol):
     def append(self, records: Sequence[str], status: str | None = None, sync: bool = True) -> None:
         """Commit, or raise JournalError, or RunBusy if another holder has taken the key.
 
-        Without `sync`, the records outlive this process, but a power cut may lose them until the next write that has it.
+        Without `sync` the records outlive this process, but not a power cut, until a later write syncs.
         """
 
     def release(self) -> None: ...

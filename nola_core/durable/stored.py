@@ -29,6 +29,7 @@ from pydantic import BaseModel, PydanticUserError, SecretBytes, SecretStr, TypeA
 from nola_core.diagnostic import Diagnostic
 from nola_core.engine.matching import unwrapped
 from nola_core.errors import NolaError
+from nola_core.models.fingerprint import digest
 from nola_core.schema.annotations import signature_of
 
 _DEEPEST = 100
@@ -39,7 +40,7 @@ _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, collection
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)}
 _STANDARD: tuple[type, ...] = (
     *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta, zoneinfo.ZoneInfo),
-    *(decimal.Decimal, fractions.Fraction, complex, uuid.UUID, type(pathlib.Path()), type(pathlib.PurePath())),
+    *(fractions.Fraction, complex, uuid.UUID, type(pathlib.Path()), type(pathlib.PurePath())),
     *(ipaddress.IPv4Address, ipaddress.IPv6Address, SecretStr, SecretBytes),
 )
 
@@ -48,17 +49,24 @@ class Unstorable(Exception):
     """A value that has no JSON form. The argument is its type's name."""
 
 
-def encode(value: Any, lenient: bool = False, above: tuple[int, ...] = ()) -> Any:
-    """With `lenient`, which is for telling arguments apart, a secret or what has no JSON form counts by its type."""
+def encode(value: Any, lenient: bool = False, salt: str = "", above: tuple[int, ...] = ()) -> Any:
+    """With `lenient`, which is for arguments, a secret or a value with no JSON form is written as its type.
+
+    With a `salt` too, a secret is written as a digest, so that a change to it shows.
+    """
     kind = type(value)
     if kind is str or value is None or kind is bool or (kind is float and math.isfinite(value)):
         return value
     if kind is int:
         return value if value.bit_length() <= _LONGEST_INT else {"$": "int", "v": hex(value)}
     try:
-        if id(value) in above or len(above) > _DEEPEST or (lenient and isinstance(value, SecretStr | SecretBytes)):
+        if lenient and isinstance(value, SecretStr | SecretBytes):
+            if not salt:
+                raise Unstorable(kind.__name__)
+            return {"$": "secret", "v": f"secret:{digest([salt, encode(value.get_secret_value())])[:16]}"}
+        if id(value) in above or len(above) > _DEEPEST:
             raise Unstorable(kind.__name__)
-        return _encode(value, lambda inner: encode(inner, lenient, (*above, id(value))))
+        return _encode(value, lambda inner: encode(inner, lenient, salt, (*above, id(value))))
     except Unstorable:
         if lenient:
             return {"$": "opaque", "class": kind.__qualname__}
@@ -97,7 +105,9 @@ def _encode(value: Any, inner: Callable[[Any], Any]) -> Any:
     if isinstance(value, str | int):
         return str.__str__(value) if isinstance(value, str) else int(value)
     if isinstance(value, datetime.datetime) and isinstance(value.tzinfo, zoneinfo.ZoneInfo):
-        return {"$": "zoned", "v": value.isoformat(), "zone": value.tzinfo.key}
+        return {"$": "zoned", "v": value.isoformat(), "zone": value.tzinfo.key, "fold": value.fold}
+    if isinstance(value, decimal.Decimal):
+        return {"$": "decimal", "v": str(value)}
     try:
         known = next((base for base in kind.__mro__ if base in _STANDARD), kind)
         if isinstance(value, Iterator) or callable(value):
@@ -136,7 +146,7 @@ def result_of(function: Callable[..., Any], data: Any, given_by_hand: bool) -> A
     reader = _Reader(_classes_in(annotation))
     try:
         value = reader.read(data)
-    except (LookupError, TypeError, AttributeError, PydanticUserError) as error:  # Its classes are not what they were.
+    except Exception as error:  # The classes that it was stored from have changed, or a time zone is missing.
         raise ValueError(f"{type(error).__name__}: {error}") from None
     if annotation is Any or not (given_by_hand or reader.needs_validation):
         return value
@@ -172,7 +182,10 @@ class _Reader:
         if tag == "int":
             return int(value, 16)
         if tag == "zoned":
-            return datetime.datetime.fromisoformat(value).astimezone(zoneinfo.ZoneInfo(data["zone"]))
+            zone = zoneinfo.ZoneInfo(data["zone"])
+            return datetime.datetime.fromisoformat(value).replace(tzinfo=zone, fold=data["fold"])
+        if tag == "decimal":
+            return decimal.Decimal(value)
         if tag == "opaque":
             return f"<{data['class']}>"
         kind = self._classes.get(data["class"])

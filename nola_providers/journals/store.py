@@ -255,7 +255,10 @@ class Store:
         raise self._no_run(key)
 
     def records(self, key: str) -> list[str]:
-        return _verified(key, self.use(lambda: self._rows(key)))
+        """Read a run without taking its key. A holder may add records meanwhile, so the count is read first."""
+        row = self.use(lambda: self.execute("SELECT records FROM nola_runs WHERE key = ?", key).fetchone())
+        rows = self.use(lambda: self._rows(key))
+        return _verified(key, rows[: row[0]], row[0]) if row else []
 
     def _rows(self, key: str) -> list[tuple[str, int]]:
         return list(self.execute("SELECT record, checksum FROM nola_records WHERE key = ? ORDER BY number", key))
@@ -294,9 +297,7 @@ class Hold:
     @property
     def records(self) -> list[str]:
         """Those that the run had when the key was taken. They are checked only now, so any run can be abandoned."""
-        if len(self.rows) != self.length:
-            raise damaged(self.key, f"it has {len(self.rows)} records, and should have {self.length}")
-        return _verified(self.key, self.rows)
+        return _verified(self.key, self.rows, self.length)
 
     def append(self, records: Sequence[str], status: str | None = None, sync: bool = True) -> None:
         self._store.append(self, records, status, sync)
@@ -310,7 +311,9 @@ def checksum(number: int, record: str) -> int:
     return zlib.crc32(f"{number} {record}".encode())
 
 
-def _verified(key: str, rows: list[tuple[str, int]]) -> list[str]:
+def _verified(key: str, rows: list[tuple[str, int]], count: int) -> list[str]:
+    if len(rows) != count:
+        raise damaged(key, f"it has {len(rows)} records, and should have {count}")
     for number, (record, expected) in enumerate(rows):
         if checksum(number, record) != expected:
             raise damaged(key, f"its record {number} is missing or has been changed")

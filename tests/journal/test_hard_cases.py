@@ -7,6 +7,7 @@ import os
 import warnings
 
 import pytest
+from pydantic import SecretStr
 
 from nola_core import (
     Conversation,
@@ -213,6 +214,19 @@ def test_an_argument_inside_a_partial_counts(runs):
     with pytest.raises(RunChanged, match="500"):
         payment(500).run()
     assert not bank.paid
+
+
+def test_an_approval_is_not_for_another_secret_unless_that_is_volatile(runs):
+    def payment(key, account, **options):
+        intent = call(SecretStr.get_secret_value, SecretStr(account)).with_approval(later)
+        return intent.with_journal(runs, key, **options)
+
+    runs.approve("r", pause(payment("r", "NO93 8601").run)[0].id)
+    with pytest.raises(RunChanged) as caught:
+        payment("r", "DE89 3704").run()
+    assert not any(text in str([caught.value, runs.store.records("r")]) for text in ("NO93", "DE89"))
+    runs.approve("v", pause(payment("v", "old token", volatile=[r"secret:\w+"]).run)[0].id)
+    assert payment("v", "new token", volatile=[r"secret:\w+"]).run() == "new token"
 
 
 def test_a_finished_run_gives_its_result_again_though_an_item_was_cancelled(runs):
