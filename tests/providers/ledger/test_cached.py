@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -92,6 +93,7 @@ def test_memory_grows_by_a_few_bytes_for_each_recording(path):
         for row in rows:
             with using(model=model):
                 ask("echo", {"row": row}).run()
+        gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     model = cached(Echo(), path)
