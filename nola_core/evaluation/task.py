@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import inspect
@@ -109,7 +111,8 @@ class Task:
         return kinds
 
     def bound(self, arguments: dict[str, Any]) -> Callable[[], Any]:
-        named = dict(arguments)
+        """The call for one sample. It gets its own copy of lists and records, which the function may change."""
+        named = {name: _own_copy(value) for name, value in arguments.items()}
         by_position = [p for p in self.parameters.values() if p.kind is p.POSITIONAL_ONLY]
         return functools.partial(self.function, *[named.pop(p.name, p.default) for p in by_position], **named)
 
@@ -128,6 +131,13 @@ class Task:
 
 def unusable(message: str, hint: str) -> NolaError:
     return NolaError("NOLA3071", message, hint=hint)
+
+
+def _own_copy(value: Any) -> Any:
+    if isinstance(value, list | dict | set) or _fields(value):
+        with contextlib.suppress(TypeError):  # It holds a connection or a lock, and is meant to be shared.
+            return copy.deepcopy(value)
+    return value
 
 
 def _cell(case: Mapping[str, Any], name: str, keys: list[str], needed: bool, place: tuple[str, int]) -> Any:

@@ -12,7 +12,9 @@ from nola_core.engine.scopes import Scope
 from nola_core.errors import NolaError
 from nola_core.options import is_count, require
 from nola_core.ranking import Index, top
+from nola_core.redaction import mask_keys
 from nola_core.schema.answers import Answer
+from nola_core.schema.memo import Cache
 from nola_core.schema.problems import Invalid
 from nola_core.schema.serialize import show
 from nola_core.values.messages import AssistantMessage, Message
@@ -20,10 +22,11 @@ from nola_core.values.messages import AssistantMessage, Message
 _LONGEST_LABEL = 80
 _CANDIDATES = 30
 _VOTES = 3
+_KINDS_OF_ASK = 16
 
 
 class Examples:
-    """Pairs of `(values, answer)`. With `nearest=n`, each ask is shown only the n that are most like its own values.
+    """Pairs of `(values, answer)`. With `nearest=n`, each ask is shown only n that are like its own values.
 
     Make it once and share it, since it indexes its pairs and checks their answers only once.
     """
@@ -35,25 +38,26 @@ class Examples:
         require(all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in self._pairs), "examples", wanted)
         require(nearest is None or is_count(nearest, 1), "nearest", "a whole number, 1 or more")
         self._nearest = nearest
-        self._prepared: tuple[tuple[Answer, tuple[str, ...]], _Prepared] | None = None
+        self._prepared: Cache[_Prepared] = Cache(_KINDS_OF_ASK)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_prepared": None}
+        return {**vars(self), "_prepared": Cache(_KINDS_OF_ASK)}
 
     def turns(self, prompt: Prompt, parts: Sequence[Part], answer: Answer, run: AskRun) -> list[Message]:
-        """The examples for one ask. The most alike comes last, nearest to the ask itself."""
+        """The examples for one ask. The best comes last, nearest to the ask itself."""
         in_task = [str(name) for part in parts if isinstance(part, Mapping) for name in part]
         # An ask with no value of its own works on those of its infer function.
         own = in_task or [name for name, scope in _bound_in(prompt).items() if scope[0] == "function"]
-        key, known = (answer, (*own, "", *prompt.values)), self._prepared
-        if known is None or known[0] != key:
-            known = self._prepared = key, _Prepared(self._pairs, own, list(prompt.values), answer, self._nearest)
-        prepared = known[1]
+        prepared = self._prepared.get(
+            (answer, *own, "", *prompt.values),
+            lambda: _Prepared(self._pairs, own, list(prompt.values), answer, self._nearest),
+        )
         turns: list[Message] = []
         for number in prepared.pick(prompt.values, run.context.evaluating):
             values = prepared.values[number]
             example = Prompt(_scopes(prompt, values, in_task), _parts(parts, values), None, run.config.send_secrets)
-            turns += [example.message, AssistantMessage(prepared.answers[number], native={"example": True})]
+            reply = mask_keys(prepared.answers[number], run.config.send_secrets)
+            turns += [example.message, AssistantMessage(reply, native={"example": True})]
         return turns
 
 
@@ -112,6 +116,9 @@ def _written(answer: Answer, result: Any, values: Mapping[str, Any], number: int
     except Invalid as invalid:
         message = f"the answer of example {number} does not fit the ask's type"
         raise NolaError("NOLA3035", message, detail=str(invalid), hint="correct that example") from None
+    except KeyError as missing:  # From a validator's `info.context[name]`.
+        message = f"a validator needs the value {missing}, which example {number} leaves out"
+        raise NolaError("NOLA3035", message, hint="give the example a mapping with that value too") from missing
 
 
 def _bound_in(prompt: Prompt) -> dict[str, tuple[str, str, int]]:

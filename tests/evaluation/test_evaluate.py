@@ -3,9 +3,10 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
+from pydantic import AfterValidator, BaseModel
 
 from nola_core import (
     BudgetExceeded,
@@ -138,6 +139,14 @@ def test_a_functions_own_budget_and_cancellations_are_its_own_business():
         assert evaluate(racing, CASES, expect="team").run().score == 2 / 3
 
 
+def test_a_sample_does_not_see_what_another_did_to_its_input():
+    def grow(turns: list[str]) -> int:
+        turns.append("more")
+        return len(turns)
+
+    assert evaluate(grow, [{"turns": ["hi"], "size": 2}], expect="size", repeat=3).run().score == 1
+
+
 def test_a_judge_is_counted_apart():
     judge = mock_provider(lambda request: 0.5, price=Price(input=1, output=1))
 
@@ -165,6 +174,36 @@ def test_an_example_that_others_back_up_comes_nearest():
     with using(model=(model := sorter())):
         lazy("card fee").with_examples(Examples(pairs, nearest=2)).run()
     assert [message.text for message in model.requests[0].transcript[1::2]] == ['"repair"', '"billing"']
+
+
+def test_examples_are_checked_once_for_each_kind_of_ask():
+    checked = []
+
+    class Quote(BaseModel):
+        text: Annotated[str, AfterValidator(lambda text: checked.append(text) or text)]
+
+    examples = Examples([("a", {"text": "example"})], nearest=1)
+    with using(model=mock_provider(lambda request: {"text": "answer"})):
+        counts = []
+        for name in ["note", "mail"] * 2:
+            ask("a quote from", {name: "b"}, returns=Quote).with_examples(examples).run()
+            counts.append(checked.count("example"))
+    assert 0 < counts[0] < counts[1] == counts[3]
+
+
+def test_an_example_that_lacks_what_a_validator_reads_is_named():
+    class Quote(BaseModel):
+        text: Annotated[str, AfterValidator(lambda text, info: info.context["lang"] and text)]
+
+    quote = ask("a quote from", {"note": "a", "lang": "en"}, returns=Quote).with_model(sorter())
+    with pytest.raises(NolaError, match=r"NOLA3035: .*'lang', which example 1 leaves out"):
+        quote.with_examples([({"note": "b"}, {"text": "b"})]).run()
+
+
+def test_a_key_in_an_examples_answer_is_not_sent():
+    key = "sk-" + "aB3dE9" * 8
+    ask("a tip for", {"note": "a"}).with_examples([("b", f"use {key}")]).with_model(model := sorter()).run()
+    assert model.requests[0].transcript[1].text == "use **********"
 
 
 PROGRAM = """
