@@ -65,6 +65,8 @@ class SqliteStore(Store):
         return self.execute("SELECT 1 FROM sqlite_master WHERE name = 'nola_format'").fetchone() is not None
 
     def before_creating_tables(self) -> None:
+        if os.name == "nt":  # Files have no modes there, and SQLite's -shm file cannot be changed while it is open.
+            return
         for suffix in ("", "-wal", "-shm"):  # The file may have been there before.
             with contextlib.suppress(FileNotFoundError):
                 os.chmod(f"{self._path}{suffix}", 0o600)

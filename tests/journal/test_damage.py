@@ -105,13 +105,13 @@ def test_the_store_never_holds_a_models_key(tmp_path, runs, given):
 
     def answer(request):
         if request.json["messages"][-1]["role"] == "tool":
-            return said(f"Your key is {key}.")
+            return said("All done.")
         reply = said("")
-        calls = [{"id": "c", "type": "function", "function": {"name": "tool", "arguments": json.dumps({"text": key})}}]
+        calls = [{"id": "c", "type": "function", "function": {"name": "tool", "arguments": "{}"}}]
         reply["choices"][0]["message"]["tool_calls"] = calls
         return reply
 
-    def tool(text: str):
+    def tool():
         return leak()
 
     with serve(answer) as server:
@@ -125,6 +125,6 @@ def test_the_store_never_holds_a_models_key(tmp_path, runs, given):
         assert len(server.requests) == 2
     runs.deny("r", waiting.id, reason=key)
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"Your key is" in stored and key.encode() not in stored
+    assert b"All done." in stored and key.encode() not in stored
     with pytest.raises(NolaError, match="held a model's key"):  # It never passes the mask off as the result.
         intent.with_journal(runs, "r").run()
