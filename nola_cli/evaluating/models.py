@@ -1,6 +1,7 @@
 """Which model answers under `nola eval`. Each stands behind the cases' ledger, and the budget behind that."""
 
 import contextlib
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -62,11 +63,17 @@ class Answers:
         for_cases = settings.ConfigLayer({}, settings.current_layer())
         for_cases.collectors = (cast(list[Receipt], deque(maxlen=0)),)  # Each case takes its own, so keep none.
         settings.interceptors.append(intercept)
+        threads, is_still_needed = set(threading.enumerate()), False
         try:
             with settings.using(all_threads=True) as strays, settings.inside(for_cases):
                 yield strays
+        except BaseException:
+            # Python waits for the function's own threads as it exits, and they must not get past --replay or --budget.
+            is_still_needed = any(not thread.daemon for thread in set(threading.enumerate()) - threads)
+            raise
         finally:
-            settings.interceptors.remove(intercept)
+            if not is_still_needed:
+                settings.interceptors.remove(intercept)
         if self._refusals:  # The function caught it.
             raise self._refusals[0]
 

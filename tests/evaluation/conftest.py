@@ -13,7 +13,7 @@ from typing import Literal
 Team = Literal["billing", "repair"]
 
 infer def triage(message: str) -> Team:
-    print("working")
+    message = message.strip()
     return ask `the team for` message: Team
 
 def judge(case, result):
@@ -76,4 +76,5 @@ def project(tmp_path, monkeypatch):
         files = {"triage.pyn": TARGET, "nola.config.py": CONFIG.format(url=server.url), "pyproject.toml": ""}
         write_files(tmp_path, {**files, "cases.csv": "\n".join(["message,team", *rows, ""])})
         yield made
+    settings.interceptors.clear()
     sys.modules.pop("triage", None)

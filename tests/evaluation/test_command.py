@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.support.cli import NOLA, environment, nola, write_files
+from tests.support.cli import NOLA, environment, nola, nola_process, write_files
 from tests.support.server import Response
 
 
@@ -15,6 +15,7 @@ def knowing(body):
 
 
 def test_a_run_is_scored_and_paid_for_once(project):
+    project.edit("triage.pyn", "message = message.strip()", "print('This stays out of the JSON.')")
     [first] = project.data()
     assert (first["model"], first["cases"], first["score"], first["cost"]) == ("small", 8, 0.25, 0.8)
     assert first["failures"][0] == {"line": 4, "expected": "repair", "got": "billing", "score": 0, "error": None}
@@ -129,6 +130,26 @@ def test_asks_on_the_functions_own_threads_are_counted_and_capped(project):
     assert "$0.80" in project.run("--expect", "team", target="triage.pyn:pooled").out
 
 
+LATE = """
+def late(message: str):
+    import threading
+
+    def after_the_command():
+        threading.main_thread().join()
+        triage(message).run()
+
+    threading.Thread(target=after_the_command, daemon=False).start()
+    return ask triage(message)
+"""
+
+
+def test_a_thread_that_outlives_a_stopped_replay_sends_nothing(project):
+    project.edit("triage.pyn", "def judge", f"{LATE}\ndef judge")
+    options = "--expect", "team", "--replay", "--limit", "1"
+    result = nola_process("eval", "triage.pyn:late", "cases.csv", *options, cwd=project.folder)
+    assert result.err.count("NOLA3008") == 2 and not project.requests
+
+
 def test_a_kill_costs_only_what_was_in_flight(project):
     count, held, released = itertools.count(1), threading.Semaphore(0), threading.Event()
 
@@ -150,7 +171,7 @@ def test_a_kill_costs_only_what_was_in_flight(project):
 def test_a_key_reaches_no_report_and_no_file(project):
     key = project.key
     project.edit("cases.csv", "chain 0", f"my key is {key}")
-    project.edit("triage.pyn", 'print("working")', f'assert "chain 1" not in message, "{key}"')
+    project.edit("triage.pyn", "message = message.strip()", f'assert "chain 1" not in message, "{key}"')
     echo = Response({"error": {"message": f"bad request from {key}"}}, 400)
     project.answer = lambda body: echo if "chain 2" in body else key if "chain 3" in body else "billing"
     results = [project.run("--expect", "team", "--html", "page.html", *more) for more in ([], ["--format", "json"])]
