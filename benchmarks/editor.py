@@ -47,7 +47,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             folder, name = generate(Path(temporary).resolve(), files), f"shop/counter_{files}.pyn"
             text = (folder / name).read_text(encoding="utf-8")
-            everything = "".join(f"import shop.counter_{n}\n" for n in range(1, files))
+            everything = "".join(f"import shop.counter_{n}  # noqa\n" for n in range(1, files))
             for title, more in (("", ""), (", all imported", everything)):
                 figures = [seconds * 1000 for seconds in measure(folder, name, text + more)]
                 print(f"{f'{files:,} files{title}':28}" + "{:>7.0f}{:>7.0f}{:>7.0f}{:>7.0f}{:>10.0f}".format(*figures))

@@ -1,6 +1,7 @@
 """Finding things: a name's definition, its references, and the outline of a file."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nola_cli.check.project import Selection
@@ -11,9 +12,10 @@ from nola_core.compiler.nodes import Span
 from nola_core.compiler.positions import Lines
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Location:
     path: str
-    lines: Lines
+    lines: Lines = field(compare=False)
     start: int
     end: int
 
@@ -65,7 +67,7 @@ def written_by_user(session: Session, ranges: Iterable[tuple[str, dict[str, Any]
         path, positions = session.file_at(uri)
         if span := original_of(positions, *span_of(positions.text_lines, where)):
             places.append(Location(path, positions.source_lines, *span))
-    return sorted(places, key=lambda place: (place.path, place.start))
+    return sorted(places)
 
 
 def outline(session: Session, path: str) -> list[Symbol]:

@@ -2,8 +2,8 @@
 
 import keyword
 import re
-from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import libcst as cst
@@ -11,8 +11,10 @@ import libcst as cst
 from nola_cli.check.findings import Edit, edited
 from nola_cli.check.module import Module
 from nola_cli.check.names import parameters_of
+from nola_cli.check.workspace import Workspace
 from nola_cli.lsp.lowered import name_under_cursor
-from nola_cli.lsp.navigation import Location, load_whole_project, written_by_user
+from nola_cli.lsp.navigation import Location, definitions, load_whole_project
+from nola_cli.lsp.occurrences import files_to_search, renamed_by_ty, with_those_ty_misses
 from nola_cli.lsp.renamed_prompts import ledger_warning
 from nola_cli.lsp.session import Session
 from nola_cli.output import short_path
@@ -32,67 +34,99 @@ class Renaming(NamedTuple):
 
 def renameable(session: Session, path: str, offset: int) -> Span | None:
     """The name at the cursor. None if no `.pyn` file has it: that rename is for the editor's Python server."""
-    places = _occurrences(session, path, offset)
-    return next(((start, end) for at, _, start, end in places if at == path and start <= offset <= end), None)
+    places = _found_by_ty(session, path, offset)
+    return next(((at.start, at.end) for at in places if at.path == path and at.start <= offset <= at.end), None)
 
 
 def rename(session: Session, path: str, offset: int, new: str) -> Renaming | None:
-    places = _occurrences(session, path, offset)
-    if not places:
+    if not (places := _found_by_ty(session, path, offset)):
         return None
     if not new.isidentifier() or keyword.iskeyword(new):
         raise CannotRename(f"`{new}` is not a valid Python name.")
-    old = places[0].lines.text[places[0].start : places[0].end]
-    edits: dict[str, list[Edit]] = defaultdict(list)
-    for place in places:
+    first = min(place for place in places if place.path == path)
+    old = first.lines.text[first.start : first.end]
+    files = files_to_search(session, places, old)
+    session.refresh(
+        session.texts | {file: session.workspace.module(file).source for file in files}, session.workspace.facts
+    )
+    workspace = session.workspace
+    before = {file: workspace.module(file) for file in files}
+    if broken := [file for file in files if before[file].faults]:  # What cannot be parsed may hold the name too.
+        raise CannotRename(f"Correct the syntax error in {short_path(broken[0])} first.")
+
+    edits: dict[str, list[Edit]] = {file: [] for file in files}
+    for place in sorted(with_those_ty_misses(session, places, old, files)):
         edits[place.path].append(Edit(place.start, place.end, new))
-    before = {file: session.workspace.module(file) for file in edits}
-    after = {file: Module(file, edited(before[file].source, edits[file])) for file in edits}
+    warning = ledger_warning(workspace, {file: before[file] for file in files if edits[file]}, edits, old)
+    after = _try_out(session, edits, first, old, new)
+
+    ended = {file for file in files if edits[file] and _binds(before[file], old) and not _binds(after[file], old)}
     for file, module in before.items():
-        if module.faults:  # What the compiler could not read may hold the name too.
-            raise CannotRename(f"Correct the syntax error in {short_path(file)} first.")
-        if after[file].faults:
-            raise CannotRename(f"With `{new}`, {short_path(file)} would not compile.")
-    warning = ledger_warning(session.workspace, before, edits, old) if new != old else ""
-
-    session.refresh(session.texts | {file: module.source for file, module in after.items()})
-    expected = {
-        (file, edit.start + number * (len(new) - len(old))) for file in edits for number, edit in enumerate(edits[file])
-    }
-    first = min(start for file, start in expected if file == path)
-    if {(place.path, place.start) for place in _occurrences(session, path, first)} != expected:
-        raise CannotRename(f"`{new}` already means something else in a place where `{old}` is visible.")
-
-    for file, module in before.items():
-        spans = [*_in_dunder_all(module, after[file], old), *_in_docstring(module, edits[file], old)]
-        edits[file] += [Edit(*span, new) for span in spans]
-    return Renaming({file: (before[file].lines, sorted(edits[file])) for file in edits}, warning)
+        spans = list(_in_docstring(module, edits[file], old))
+        if "__all__" in module.source and (file in ended or _has_by_star(workspace, module, old, ended)):
+            spans += _in_dunder_all(module, old)
+        edits[file] = sorted({*edits[file], *(Edit(*span, new) for span in spans)})
+    return Renaming(
+        {file: (before[file].lines, edits[file]) for file in files if edits[file]}, warning if new != old else ""
+    )
 
 
-def _occurrences(session: Session, path: str, offset: int) -> list[Location]:
-    """Every place that a rename changes, in order."""
+def _found_by_ty(session: Session, path: str, offset: int) -> set[Location]:
     at = name_under_cursor(session.workspace.module(path).typed, offset)
-    places = []
-    # Without `prepareRename`, ty would also rename a module in its imports, or a name in an installed library.
-    if at is not None and load_whole_project(session) and session.query("prepareRename", path, at):
-        changes = (session.query("rename", path, at, newName="renamed") or {}).get("changes", {})
-        places = written_by_user(session, ((uri, edit["range"]) for uri in changes for edit in changes[uri]))
+    places = renamed_by_ty(session, path, at) if at is not None and load_whole_project(session) else set()
+    if places and not _is_defined_by_a_statement(session, path, offset, min(places)):
+        places = set()
     if not any(place.path.endswith(".pyn") for place in places):
         if path.endswith(".pyn"):
             raise CannotRename("Only a variable, function, class or attribute of this project can be renamed.")
-        return []
+        return set()
     if outside := [place.path for place in places if place.path not in session.workspace.facts]:
         raise CannotRename(f"This name is also used in {outside[0]}, which is outside the project.")
     return places
 
 
-def _in_dunder_all(before: Module, after: Module, old: str) -> Iterator[Span]:
+def _is_defined_by_a_statement(session: Session, path: str, offset: int, place: Location) -> bool:
+    """ty would also rename a module, or an import that it cannot resolve, and so break the import."""
+    name = place.lines.text[place.start : place.end]
+    found = definitions(session, path, offset)
+    return any(each.end or name not in Path(each.path).with_suffix("").parts[-2:] for each in found)
+
+
+def _try_out(session: Session, edits: dict[str, list[Edit]], first: Location, old: str, new: str) -> dict[str, Module]:
+    """Make the edits in the session alone, and return the edited files.
+
+    Afterwards the new name must stand for the very same places. If not, it hides another name, or another hides it.
+    """
+    texts = {file: edited(session.workspace.module(file).source, edits[file]) for file in edits}
+    session.refresh(session.texts | texts, session.workspace.facts)
+    after = {file: session.workspace.module(file) for file in edits}
+    if broken := [file for file in after if after[file].faults]:
+        raise CannotRename(f"With `{new}`, {short_path(broken[0])} would not compile.")
+    growth = len(new) - len(old)
+    moved = {(file, edit.start): edit.start + n * growth for file in edits for n, edit in enumerate(edits[file])}
+    at = after[first.path].typed.lowered_offset(moved[first.path, first.start]) or 0
+    places = renamed_by_ty(session, first.path, at)
+    found = {(place.path, place.start) for place in with_those_ty_misses(session, places, new, list(edits))}
+    if found != {(file, start) for (file, _), start in moved.items()}:
+        raise CannotRename(f"`{new}` already means something else in a place where `{old}` is visible.")
+    return after
+
+
+def _binds(module: Module, name: str) -> bool:
+    return bool(module.analysis and name in module.analysis.names.top.bound)
+
+
+def _has_by_star(workspace: Workspace, module: Module, name: str, sources: set[str]) -> bool:
+    """Does the module get this name by `import *` from one of the `sources`?"""
+    stars = module.analysis.names.stars if module.analysis and not _binds(module, name) else []
+    return any(workspace.resolve(module.path, *star) in sources for star in stars)
+
+
+def _in_dunder_all(module: Module, old: str) -> Iterator[Span]:
     """ty leaves the strings of `__all__` alone. A module in a tool list would then lose that tool."""
-    if "__all__" not in before.source or not before.analysis or not after.analysis:
+    if not module.analysis:
         return
-    if old not in before.analysis.names.top.bound or old in after.analysis.names.top.bound:
-        return
-    tree = before.analysis.tree
+    tree = module.analysis.tree
     for statement in tree.module.body:
         if isinstance(statement, cst.SimpleStatementLine) and tree.code(statement).startswith("__all__"):
             for node, _ in walk(statement):
@@ -102,7 +136,7 @@ def _in_dunder_all(before: Module, after: Module, old: str) -> Iterator[Span]:
 
 def _in_docstring(module: Module, edits: list[Edit], old: str) -> Iterator[Span]:
     """A renamed parameter's entry in its function's docstring, from which a model learns what a tool takes."""
-    if not module.analysis:
+    if not edits or not module.analysis:
         return
     entry = re.compile(rf"(?m)^[ \t]*(?::(?:param|type) (?:\S+ )?)?\**({old})(?=[ \t]*(?:[:(]|\r?$))")
     tree, renamed = module.analysis.tree, {edit.end for edit in edits}

@@ -1,6 +1,7 @@
 """The editor's requests. Each handler calls a feature, and gives its result in the protocol's types and units."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 def make_server() -> Server:
     server = Server()
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_unexpected)
     fixes = types.CodeActionOptions([types.CodeActionKind.QuickFix])
     legend = types.SemanticTokensLegend(colours.TYPES, colours.MODIFIERS)
     server.feature(types.TEXT_DOCUMENT_HOVER)(_hover)
@@ -35,6 +37,11 @@ def make_server() -> Server:
     server.feature(types.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, legend)(_semantic_tokens)
     server.feature(types.TEXT_DOCUMENT_FORMATTING)(_formatting)
     return server
+
+
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    """pygls would log a traceback for each refused rename."""
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
 
 
 async def _run(ls: Server, params: Any, feature: Callable[..., T], *more: Any) -> T | None:
@@ -84,9 +91,9 @@ def _text_edits(ls: Server, lines: Lines, edits: Iterable[Edit]) -> list[types.T
 def _locations(ls: Server, params: Any, places: list[navigation.Location] | None) -> list[types.Location]:
     """For a `.py` file, only those that its own server cannot find."""
     return [
-        types.Location(_uri(ls, path), ls.units.range(lines, start, end))
-        for path, lines, start, end in places or ()
-        if _is_pyn(ls, params) or path.endswith(".pyn")
+        types.Location(_uri(ls, place.path), ls.units.range(place.lines, place.start, place.end))
+        for place in places or ()
+        if _is_pyn(ls, params) or place.path.endswith(".pyn")
     ]
 
 

@@ -134,7 +134,13 @@ class _Writer:
     def _attributes(self, method: _Function) -> Iterator[ast.stmt]:
         """The assignments to `self.name`. They stay in the method, since in a dataclass's body they would be fields."""
         nodes = list(_own_nodes(method.body))
-        local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        # A stub has no local variables, and none of the tests that narrow the type of a parameter.
+        tests = [node.test for node in nodes if isinstance(node, ast.If | ast.IfExp | ast.Assert)]
+        tests += [node.subject for node in nodes if isinstance(node, ast.Match)]
+        tests += [node for node in nodes if isinstance(node, ast.BoolOp)]
+        parameters = {node.arg for node in ast.walk(method.args) if isinstance(node, ast.arg)} - {"self"}
+        unknown = parameters & {node.id for node in _own_nodes(tests) if isinstance(node, ast.Name)}
+        unknown |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         kept = set()
         for node in nodes:
             match node:
@@ -142,10 +148,10 @@ class _Writer:
                     yield _annotated(target, annotation)
                     kept.add(target)
                 case ast.Assign([ast.Attribute(ast.Name("self")) as target], value):
-                    names = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)}
-                    if self._type_of(value) or not names & local:
-                        yield self._assignment(target, value)
-                        kept.add(target)
+                    for name in (each for each in ast.walk(value) if isinstance(each, ast.Name)):
+                        name.id = _UNKNOWN if name.id in unknown else name.id
+                    yield self._assignment(target, value)
+                    kept.add(target)
                 case ast.Attribute(ast.Name("self"), _, ast.Store()) if node not in kept:
                     yield ast.Assign([node], ast.Name(_UNKNOWN))
 

@@ -43,7 +43,7 @@ infer def take_in(.message: str, bay: int = 2) -> float:
     return ask `about` cost book(`the fault`: str, bay=bay)
 """
 FILES = {
-    "pyproject.toml": '[tool.ty.src]\nexclude = ["old"]\n',
+    "pyproject.toml": "",
     "ruff.toml": 'lint.select = ["F401"]',
     "stock.py": STOCK,
     "counter.pyn": COUNTER,
@@ -139,6 +139,24 @@ def test_rename_uses_unsaved_python_and_may_start_there(editor):
 def test_a_rename_that_would_break_the_program_is_refused(editor, at, new, reason):
     with pytest.raises(Refused, match=reason):
         renamed(editor, at, new)
+
+
+def test_rename_finds_what_ty_alone_misses(tmp_path):
+    files = {
+        "pyproject.toml": '[tool.ty.src]\nexclude = ["old"]\n',
+        "base.py": "class Base:\n    def run(self): ...\n\ndef helper(): ...\n",
+        "sibling.py": "from base import *\n\n__all__ = ['helper']\nclass Other(Base):\n    def run(self): ...\n",
+        "old/script.py": "import base\n\nbase.helper(), base.Base().run()\n",
+        "unrelated.py": "class Race:\n    def run(self): ...\n\nhelper = {'key': 1}['key']\n",
+        "main.pyn": "from typing import TypedDict\nfrom base import Base, helper\n"
+        "class Row(TypedDict):\n    key: int\nclass Mine(Base):\n    def run(self): ...\n"
+        "row = ask `a row`: Row\nprint(row['key'])\n",
+    }
+    with Editor(write_files(tmp_path, files)) as editor:
+        editor.type("main.pyn", files["main.pyn"])
+        related = ["base.py", "sibling.py", "old/script.py", "main.pyn"]
+        for at, old, names in [("run", "run", related), ("helper", "helper", related), ("key:", "key", ["main.pyn"])]:
+            assert renamed(editor, at, "x", "main.pyn") == {name: files[name].replace(old, "x") for name in names}
 
 
 def test_rename_waits_for_a_file_that_does_not_compile(editor):

@@ -65,6 +65,15 @@ def twice(x: str) -> str: ...
 def twice(x):
     return x * 2
 
+class Queue:
+    def __init__(self, size: int | None, name: str) -> None:
+        if size is None:
+            raise ValueError
+        self.size, self.name = size, name
+        self.limit = size
+        self.desk = Desk(size)
+        self.title = name
+
 desk = Desk(1)
 if __name__ == "__main__":
     shown = ask take_in("x")
@@ -87,6 +96,9 @@ assert_type(counter.client, Any)
 assert_type(lines(), AsyncIterator[str])
 assert_type(twice("a"), str)
 print(VERSION, Size.SMALL.value, counter.desk.last, counter.Part)
+queue = counter.Queue(1, "a")
+assert_type((queue.desk, queue.title), tuple[Desk, str])
+print(queue.limit + 1, queue.name)
 take_in(1)  # wrong
 Desk()  # wrong
 print(counter.shown)  # wrong

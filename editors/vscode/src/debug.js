@@ -2,6 +2,9 @@
 const vscode = require("vscode");
 const { checkPython, findPython, probe, processOptions } = require("./python");
 
+// "Just my code" skips installed packages, but not an editable install of Nola.
+const SKIP_NOLA = ["cli", "core", "providers", "router"].map((name) => ({ path: `**/nola_${name}/**`, include: false }));
+
 async function resolveDebugConfiguration(folder, { program = "${file}", args = [], ...rest }) {
   // The launch's own `python` may hold variables that VS Code has yet to fill in, so it cannot be checked.
   const python = rest.python ?? (await findPython(folder));
@@ -20,6 +23,7 @@ async function resolveDebugConfiguration(folder, { program = "${file}", args = [
     request: "launch",
     console: "integratedTerminal",
     cwd: folder?.uri.fsPath,
+    rules: rest.justMyCode === false ? [] : SKIP_NOLA,
     ...rest,
     ...debuggerOptions,
     python,

@@ -148,6 +148,7 @@ test("F5 with no launch.json debugs the current file", async () => {
     request: "launch",
     console: "integratedTerminal",
     cwd: root,
+    rules: ["cli", "core", "providers", "router"].map((name) => ({ path: `**/nola_${name}/**`, include: false })),
     python: "chosen",
     module: "nola_cli",
     args: ["run", "${file}"],
@@ -155,7 +156,7 @@ test("F5 with no launch.json debugs the current file", async () => {
 });
 
 test("a launch keeps its options, but debugpy gets no program", async () => {
-  const kept = { name: "Shop", cwd: "/", request: "launch", console: "internalConsole", python: "${env:PY}", noDebug: true };
+  const kept = { name: "Shop", cwd: "/", rules: [], request: "launch", console: "internalConsole", python: "${env:PY}", noDebug: true };
   const launch = await (await open()).on.nola(folder, { ...kept, type: "nola", program: "a b.pyn", args: ["-v"] });
   assert.deepEqual(launch, { ...kept, type: "debugpy", module: "nola_cli", args: ["run", "a b.pyn", "-v"] });
 });
