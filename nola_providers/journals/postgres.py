@@ -54,10 +54,10 @@ class PostgresStore(Store):
     def is_disconnected(self) -> bool:
         return self._connection is None or bool(self._connection.closed)
 
-    def try_lock(self, key: str) -> bool | None:
-        return self.execute(f"SELECT pg_try_advisory_lock({_LOCK})", key).fetchone()[0] or None
+    def try_lock(self, key: str) -> bool:
+        return bool(self.execute(f"SELECT pg_try_advisory_lock({_LOCK})", key).fetchone()[0])
 
-    def unlock(self, key: str, lock: object, run_has_ended: bool) -> None:
+    def unlock(self, key: str) -> None:
         if not self.is_disconnected():
             with contextlib.suppress(psycopg.OperationalError):  # The lock has gone with the connection.
                 self.execute(f"SELECT pg_advisory_unlock({_LOCK})", key)

@@ -110,7 +110,6 @@ class Journal:
 
     @contextlib.contextmanager
     def _holding(self, key: str) -> Iterator[Hold]:
-        self.store.run(_checked(key))  # A mistyped key leaves no lock file.
         hold = self.store.hold(_checked(key), None, _DECISION_PATIENCE)
         try:
             yield hold

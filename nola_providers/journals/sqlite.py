@@ -1,9 +1,8 @@
-"""A journal in a SQLite file, for the processes of one machine. Each key's lock is a file in a folder beside it."""
+"""A journal in a SQLite file, for the processes of one machine. The keys are locked in a second file beside it."""
 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import sqlite3
 import threading
@@ -11,9 +10,8 @@ import time
 import weakref
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from nola_core.concurrency.io import pauses
+from nola_providers.journals import key_locks
 from nola_providers.journals.store import Store
 
 _BUSY_SECONDS = 30
@@ -27,7 +25,7 @@ class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = Path(os.path.realpath(path))  # So that every way to name the file leads to the same locks.
-        self._locks = self._path.with_name(self._path.name + "-locks")
+        self._locks = f"{self._path}-locks"
         self._file: os.stat_result | None = None
         self.name = str(path)
         _stores.add(self)
@@ -81,21 +79,11 @@ class SqliteStore(Store):
         except FileNotFoundError:
             return False
 
-    def try_lock(self, key: str) -> FileLock | None:
-        if not self._locks.is_dir():
-            self._locks.mkdir(0o700, exist_ok=True)
-        lock = FileLock(self._locks / hashlib.sha256(key.encode()).hexdigest()[:32], mode=0o600, thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            return None
-        return lock
+    def try_lock(self, key: str) -> bool:
+        return key_locks.try_lock(self._locks, key)
 
-    def unlock(self, key: str, lock: FileLock, run_has_ended: bool) -> None:
-        if run_has_ended:  # Deleting a lock file can let two hold the key, which does no harm once no call can run.
-            with contextlib.suppress(OSError):
-                os.unlink(lock.lock_file)
-        lock.release()
+    def unlock(self, key: str) -> None:
+        key_locks.unlock(self._locks, key)
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

@@ -65,7 +65,7 @@ class Store:
 
     def _start_process(self) -> None:
         self._pid, self._mutex = os.getpid(), threading.RLock()
-        self._held: dict[str, Any] = {}
+        self._held: set[str] = set()
 
     def connect(self) -> Any:
         """A connection in autocommit mode, on which a commit reaches the disk."""
@@ -78,11 +78,11 @@ class Store:
         """Called inside the transaction that creates them."""
         raise NotImplementedError
 
-    def try_lock(self, key: str) -> Any:
-        """Something to give to `unlock`, or None if another holder has the key."""
+    def try_lock(self, key: str) -> bool:
+        """False if another holder has the key."""
         raise NotImplementedError
 
-    def unlock(self, key: str, lock: Any, run_has_ended: bool) -> None:
+    def unlock(self, key: str) -> None:
         raise NotImplementedError
 
     def is_disconnected(self) -> bool:
@@ -104,7 +104,7 @@ class Store:
     def use(self, work: Callable[[], T], patience: float = 0) -> T:
         """Do some work on the connection. If that is lost, connect again: once, or for `patience` seconds."""
         if self._pid != os.getpid():
-            _inherited.append((self._connection, self._held))
+            _inherited.append(self._connection)
             self._connection = None
             self._start_process()
         waits = pauses(patience) if patience else iter([0.0])
@@ -134,7 +134,7 @@ class Store:
             if (versions := [row[0] for row in self.execute("SELECT version FROM nola_format")]) != [VERSION]:
                 message = f"the journal {self.name} is in format {versions}, and this Nola reads format {VERSION}"
                 raise JournalError(message, hint="upgrade Nola")
-            for key in self._held:  # The locks went with the old connection. Each write checks who holds the key.
+            for key in self._held:  # A server's locks went with the old connection. Writes check who has the key.
                 self.try_lock(key)
         except BaseException:
             self._connection.close()
@@ -170,9 +170,9 @@ class Store:
         """Lock a key, and read its run. With `tags` this starts a sitting, and creates the run if there is none."""
 
         def lock() -> bool:
-            if key in self._held or (taken := self.try_lock(key)) is None:
+            if key in self._held or not self.try_lock(key):
                 return False
-            self._held[key] = taken
+            self._held.add(key)
             return True
 
         for pause in pauses(patience):  # `is_held` takes a free lock for a moment, so one failure proves nothing.
@@ -223,16 +223,17 @@ class Store:
 
         self.use(lambda: self._transaction(write, sync), _RECONNECT_SECONDS)
 
-    def release(self, key: str, run_has_ended: bool) -> None:
+    def release(self, key: str) -> None:
         if self._pid == os.getpid():
             with self._mutex:
-                self.unlock(key, self._held.pop(key), run_has_ended)
+                self._held.remove(key)
+                self.unlock(key)
 
     def is_held(self, key: str) -> bool:
         def probe() -> bool:
-            if key in self._held or (lock := self.try_lock(key)) is None:
+            if key in self._held or not self.try_lock(key):
                 return True
-            self.unlock(key, lock, False)
+            self.unlock(key)
             return False
 
         return self.use(probe)
@@ -304,7 +305,7 @@ class Hold:
         self.status, self.length = status or self.status, self.length + len(records)
 
     def release(self) -> None:
-        self._store.release(self.key, self.status in ENDED)
+        self._store.release(self.key)
 
 
 def checksum(number: int, record: str) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import functools
 import os
 import warnings
@@ -16,6 +17,7 @@ from nola_core import (
     NolaError,
     Paused,
     ProviderError,
+    RunBusy,
     RunChanged,
     ToolFailed,
     ask,
@@ -289,6 +291,22 @@ def test_a_forked_child_cannot_take_a_step_of_its_parents_run(store):
 
     intent = infer(lambda: [forked(child)(), call(int, "3").run()])().with_journal(journal(store), "r")
     assert intent.run() == intent.run() == [7, 3]
+
+
+@needs_fork
+def test_a_key_is_busy_for_other_processes_until_it_is_released(store):
+    def try_key(key):
+        try:
+            return call(int).with_journal(journal(store), key).run()
+        except RunBusy:
+            return 7
+
+    @infer
+    def body():
+        call(int).with_journal(journal(store), "another").run()  # Releasing one key must not free the other.
+        return [forked(lambda key=key: contextvars.Context().run(try_key, key))() for key in ("r", "another")]
+
+    assert body().with_journal(journal(store), "r").run() == [7, 0]
 
 
 @needs_fork
