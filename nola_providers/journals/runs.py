@@ -96,6 +96,10 @@ class Journal:
         require(is_number(older_than_days), "older_than_days", "a number of days, 0 or more")
         return self.store.delete_ended(time.time() - older_than_days * 86_400)
 
+    def close(self) -> None:
+        """Close the connection, as Windows needs before the file can be moved or deleted. Using it again reconnects."""
+        self.store.close()
+
     def _decide(self, key: str, id: str, decision: dict[str, Any]) -> None:
         with self._holding(key) as hold:
             step = Log(hold.key, hold.records).steps.get(id.partition(".")[0]) if isinstance(id, str) else None

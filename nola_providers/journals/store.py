@@ -124,6 +124,12 @@ class Store:
                         raise self.failed(error) from None
             time.sleep(pause)
 
+    def close(self) -> None:
+        with self._mutex:
+            if self._connection is not None and self._pid == os.getpid():
+                self._connection.close()
+                self._connection = None
+
     def _open(self) -> None:
         self._connection = self.connect()
         try:
