@@ -44,6 +44,8 @@ def run(program: Program, model: str | None = None, dry_run: bool = False) -> in
         return 0
     from nola_cli.running.failures import report
 
+    if stop_debugger := getattr(sys.modules.get("debugpy"), "trigger_exception_handler", None):
+        stop_debugger(failure)  # The error is caught above, so the debugger would not stop where it was raised.
     report(failure)
     return 1
 

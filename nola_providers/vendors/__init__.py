@@ -11,6 +11,7 @@ A config that replays imports this too, so nothing else here loads before a mode
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -128,13 +129,27 @@ def typesafe(model: str = "jev-latest", **options: Unpack[Access]) -> Provider:
     return Vendor("typesafe", model, options)
 
 
+_KEY_VARIABLES = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "typesafe": ("TYPESAFE_API_KEY",),
+    "ollama": ("OLLAMA_API_KEY",),
+    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK",),
+    "azure": ("AZURE_OPENAI_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY"),
+}
+"""Where each vendor's key may be, as in hosts.py, which is not loaded before the first request."""
+
+
 class Vendor(Provider):
     def __init__(self, vendor: str, model: str, options: Mapping[str, Any]) -> None:
         _check(vendor, model, options)
         self.name = model
         self.params: Mapping[str, Any] = options.get("params") or {}
-        if isinstance(key := options.get("api_key"), str):
-            register_keys([key.strip()])  # Now, as the first prompt is written before the first request.
+        # Now, as a prompt or a journal's record may be written before the first request.
+        variables = options.get("api_key_env") or "", *_KEY_VARIABLES.get(vendor, ())
+        keys = options.get("api_key"), *(os.environ.get(name) for name in variables if isinstance(name, str))
+        register_keys(key.strip() for key in keys if isinstance(key, str))
         if vendor == "typesafe":
             self.supports = frozenset({"decisions"})
         else:
@@ -173,7 +188,6 @@ class Vendor(Provider):
         """What `cached` tells models apart by. It is written to a ledger, so a URL's login and query stay out."""
         import hashlib
         import json
-        import os
 
         from nola_providers.vendors.hosts import HOSTS, LOCATORS
 

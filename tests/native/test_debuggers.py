@@ -118,3 +118,13 @@ def test_debugpy_stops_and_steps_under_a_module_launch(project, editor):
     assert value["result"] == "42"
     editor.call("continue", threadId=editor.thread)
     assert editor.wait("exited")["exitCode"] == 0
+
+
+def test_debugpy_stops_where_an_uncaught_error_is_raised(project, editor):
+    write_files(project, {"main.pyn": "count = ask `how many`: int\ncount.upper()\n"})
+    editor.call("initialize", adapterID="debugpy", pathFormat="path", linesStartAt1=True, columnsStartAt1=True)
+    editor.send("launch", module="nola_cli", args=["run", "main.pyn"], python=sys.executable, cwd=str(project))
+    editor.wait("initialized")
+    editor.call("setExceptionBreakpoints", filters=["uncaught"])
+    editor.call("configurationDone")
+    assert editor.stop()[0] == ("main.pyn", 2)
