@@ -20,17 +20,22 @@ from tests.support.editor import Editor
 EDITS = 40
 
 
+def errors(diagnostics: list[dict[str, object]]) -> int:
+    """ruff's warnings, such as on the order of the added imports, do not count."""
+    return sum(each["severity"] == 1 for each in diagnostics)
+
+
 def measure(folder: Path, name: str, text: str) -> list[float]:
     with Editor(folder, env={"PYTHONDONTWRITEBYTECODE": ""}) as editor:
         started = time.perf_counter()
-        assert editor.edit(name, text) == []
+        assert errors(editor.edit(name, text)) == 0
         first = time.perf_counter() - started
         edits, hovers, completions = [], [], []
         for number in range(EDITS):
             started = time.perf_counter()
             found = editor.edit(name, f"{text}n = ask `{number}`: int\nprint(n.{'upper' if number % 2 else 'real'})\n")
             edited = time.perf_counter()
-            assert len(found) == number % 2, found
+            assert errors(found) == number % 2, found
             assert editor.query("hover", name, "ask `a quote")
             hovered = time.perf_counter()
             assert editor.query("completion", name, after="job.")["items"]
@@ -47,7 +52,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as temporary:
             folder, name = generate(Path(temporary).resolve(), files), f"shop/counter_{files}.pyn"
             text = (folder / name).read_text(encoding="utf-8")
-            everything = "".join(f"import shop.counter_{n}  # noqa\n" for n in range(1, files))
+            everything = "".join(f"import shop.counter_{n}\n" for n in range(1, files))
             for title, more in (("", ""), (", all imported", everything)):
                 figures = [seconds * 1000 for seconds in measure(folder, name, text + more)]
                 print(f"{f'{files:,} files{title}':28}" + "{:>7.0f}{:>7.0f}{:>7.0f}{:>7.0f}{:>10.0f}".format(*figures))

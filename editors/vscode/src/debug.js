@@ -1,4 +1,4 @@
-// Turns a `nola` launch into a debugpy one. debugpy would read a `program` as Python, so it runs Nola as a module.
+// Turns a `nola` launch into one for debugpy. debugpy would read a `program` as Python, so it runs Nola as a module.
 const vscode = require("vscode");
 const { checkPython, findPython, probe, processOptions } = require("./python");
 
