@@ -51,7 +51,7 @@ def run_all(plan: Plan) -> list[Run]:
         task = Task(load_function(plan.target), plan.expect)
         scorer = load_function(plan.score) if plan.score else None
     cases = read_cases(plan.cases, task.columns())[: plan.limit]
-    trials = Trials(task, task.prepare(cases, str(plan.cases)), scorer, plan.repeat)
+    trials = Trials(task, task.prepare(cases, str(plan.cases)), scorer, plan.repeat, keep_right=False)
     models = {spec: named_model(spec) for spec in plan.models}
     if models and settings.active_or_none() is None:
         settings.configure(model=next(iter(models.values())))

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import itertools
 import os
+import sys
 import time
 import traceback
 from collections import Counter
@@ -73,7 +74,10 @@ def evaluate(
 class Trials:
     """A trial for each sample of each case, made only when `gather` has room for it."""
 
-    def __init__(self, task: Task, cases: list[Prepared], scorer: Scorer | None, repeat: int) -> None:
+    def __init__(
+        self, task: Task, cases: list[Prepared], scorer: Scorer | None, repeat: int, keep_right: bool = True
+    ) -> None:
+        """Without `keep_right`, a row that scores 1 drops its result, which is most of a large run's memory."""
         if scorer is not None:
             try:
                 signature_of(scorer).bind("case", "result")
@@ -82,6 +86,7 @@ class Trials:
                     "the scoring function cannot be called", "give it two parameters: case, result"
                 ) from None
         self.task, self.cases, self.scorer, self.repeat = task, cases, scorer, repeat
+        self._keep_right = keep_right
 
     def __len__(self) -> int:
         return len(self.cases) * self.repeat
@@ -94,7 +99,7 @@ class Trials:
             twins, seen[key] = seen[key], seen[key] + 1
             for number in range(self.repeat):
                 sample = f"{number}.{twins}" if twins else number
-                yield _Trial(self.task, case, self.scorer)._with(intent_state={"repeat": sample})
+                yield _Trial(self.task, case, self.scorer, self._keep_right)._with(intent_state={"repeat": sample})
 
 
 class Evaluation(Intent[Report]):
@@ -117,9 +122,9 @@ class Evaluation(Intent[Report]):
 class _Trial(Intent[Row]):
     _in_worker = False
 
-    def __init__(self, task: Task, case: Prepared, scorer: Scorer | None) -> None:
+    def __init__(self, task: Task, case: Prepared, scorer: Scorer | None, keep_right: bool) -> None:
         super().__init__()
-        self._task, self._case, self._scorer = task, case, scorer
+        self._task, self._case, self._scorer, self._keep_right = task, case, scorer, keep_right
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_in_worker": True}
@@ -155,6 +160,8 @@ class _Trial(Intent[Row]):
             row.seconds = time.perf_counter() - started if seconds is None else seconds
         _account(row, asked, judged)
         _lighten(row.error)
+        if row.score == 1 and not self._keep_right:
+            row.got = None
         if self._in_worker:
             row.got, row.error = picklable_value(row.got), row.error and picklable_error(row.error)
         return row
@@ -208,7 +215,7 @@ def _as_score(value: Any) -> float:
 def _account(row: Row, asked: list[Receipt], judged: list[Receipt]) -> None:
     if asked:
         row.usage = Usage(*map(sum, zip(*(receipt.usage for receipt in asked), strict=True)))
-        row.cost, row.model = total(receipt.cost for receipt in asked), asked[-1].model or ""
+        row.cost, row.model = total(receipt.cost for receipt in asked), sys.intern(asked[-1].model or "")
     if judged:
         row.judge_cost = total(receipt.cost for receipt in judged)
     if row.score < 1:
