@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine.ask_run import AskRun
-from nola_core.engine.budgets import admit, charge, usage_of
+from nola_core.engine.budgets import Admission, admit, charge, usage_of
 from nola_core.engine.history import continued, moved, without_empty_replies
 from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
@@ -217,10 +218,12 @@ class Loop:
         check_cancelled()
         if self._step is not None:
             self._step.check_can_go_on()
+        admission = await admit(context, run.io, self._model, request) if context.budgets else None
         relay = None
         if context.listener is not None:
-            request.on_text = relay = Relay(self._answer, functools.partial(self._stream, request, context.listener))
-        release = await admit(context, run.io, self._model, request) if context.budgets else None
+            request.on_text = relay = Relay(
+                self._answer, functools.partial(self._stream, request, admission, context.listener)
+            )
         token = None
         if (outer := current.get()) is not NO_RUN or context.approvals:
             # An ask that a custom model makes is a part of this request: an aside, and neither budgeted nor a step.
@@ -239,8 +242,8 @@ class Loop:
             await self._account_for(request, reply, state)
         finally:
             request.on_text = None
-            if release is not None:
-                release()
+            if admission is not None:
+                admission.release()
             if token is not None:
                 current.reset(token)
         if relay is not None:
@@ -249,10 +252,16 @@ class Loop:
             run.event("reply", reply, reply.model)
         return reply
 
-    async def _stream(self, request: Request, listener: Listener, kind: Kind, value: Any) -> None:
+    async def _stream(
+        self, request: Request, admission: Admission | None, listener: Listener, kind: Kind, value: Any
+    ) -> None:
         """The request's clock stops while the stream's reader holds an event."""
         handed_over = time.monotonic()
+        if admission is not None:
+            admission.held = threading.get_ident(), handed_over
         await listener(self._run.event(kind, value))
+        if admission is not None:
+            admission.held = None
         request.deadline += time.monotonic() - handed_over
 
     async def _account_for(self, request: Request, reply: Reply, state: AskState) -> None:

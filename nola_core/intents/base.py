@@ -17,6 +17,7 @@ from nola_core.engine.budgets import Budget, Spending
 from nola_core.engine.history import Draft
 from nola_core.engine.run_context import NO_RUN, Listener, RunContext
 from nola_core.engine.scopes import Scope
+from nola_core.engine.thread_pools import carry_guards_onto_pools
 from nola_core.errors import Misuse, hide_our_frames, worth_retrying
 from nola_core.intents.streaming import Stream, stream_of
 from nola_core.models.prices import dollars
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from nola_core.intents.examples import Examples
 
 T_co = TypeVar("T_co", covariant=True)
+_GUARDS = frozenset({"approvals", "budgets", "journal"})
 
 
 class Intent(Resolvable, Generic[T_co]):
@@ -93,7 +95,11 @@ class Intent(Resolvable, Generic[T_co]):
             outer = outer._replace(place=outer.place.here())
         if outer.budgets and io.blocking and loop_is_running():
             outer = outer._replace(blocks_loop=True)
-        return outer.under(self._options) if self._options else outer
+        if not self._options:
+            return outer
+        if not _GUARDS.isdisjoint(self._options):
+            carry_guards_onto_pools()
+        return outer.under(self._options)
 
     async def _perform_journalled(self, context: RunContext, io: IO) -> T_co:
         async with self._journalling(context, io) as inside:

@@ -2,6 +2,7 @@ import asyncio
 import functools
 import queue
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -370,3 +371,26 @@ def test_a_small_first_request_does_not_let_many_large_ones_through(resolve):
     with pytest.raises(BudgetExceeded):
         resolve(infer(lambda: [ask("short").run(), gather([ask("long")] * 64).run()])().with_budget(tokens=1000))
     assert len(model.requests) == 2
+
+
+def test_a_job_that_guarded_code_gives_to_a_pool_stays_guarded_and_the_next_job_does_not():
+    shop = Shop()
+
+    def work(amount):
+        return call(shop.refund, amount).run()
+
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(NotApproved):
+            infer(lambda: list(pool.map(work, [900])))().with_approval(lambda name, args: False).run()
+        assert pool.submit(work, 5).result() == "refunded" and shop.ran == [("refund", 5)]
+
+
+def test_a_token_budget_holds_for_streams_that_are_read_at_once():
+    def answer(request):
+        time.sleep(0.005)
+        return Reply("x", usage=Usage(60, 40))
+
+    model, read = scripted(answer), infer(lambda: list(ask("x").stream()))
+    with pytest.raises(BudgetExceeded):
+        gather([read()] * 100).with_budget(tokens=600).run()
+    assert len(model.requests) <= 12
