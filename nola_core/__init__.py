@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from nola_core.errors import Retry as Retry
     from nola_core.errors import RunBusy as RunBusy
     from nola_core.errors import RunChanged as RunChanged
+    from nola_core.errors import Suspended as Suspended
     from nola_core.errors import ToolFailed as ToolFailed
     from nola_core.evaluation.cases import read_cases as read_cases
     from nola_core.evaluation.intent import evaluate as evaluate
@@ -85,7 +86,7 @@ def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callab
 
 
 _ERRORS = """BudgetExceeded ContextOverflow CutOff InvalidAnswer JournalError ModelTimeout NolaError NotApproved Paused
-ProviderError Refused ReplayMiss Retry RunBusy RunChanged ToolFailed"""
+ProviderError Refused ReplayMiss Retry RunBusy RunChanged Suspended ToolFailed"""
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_exports(

@@ -96,6 +96,7 @@ class Loop:
         if self._state is None or context.place is not None:
             self._state = self._opening(context)
         state, reply = self._state, None
+        attempt.replies = state.replies
         if context.place is not None:
             self._step = await context.place.ask(
                 self._request(AskState.opening([self._prompt.message]), attempt), run.io

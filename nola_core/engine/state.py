@@ -30,6 +30,8 @@ class AskState:
     """The calls of the last reply, until all have a result."""
     results: dict[int, ToolMessage] = field(default_factory=dict)
     """The results of `calls` so far, by position."""
+    replies: dict[int, Reply] = field(default_factory=dict)
+    """This ask's replies, by their position in the transcript."""
     call_ids: set[str] = field(default_factory=set)
     has_media: bool = False
 
@@ -42,6 +44,7 @@ class AskState:
 
     def add_reply(self, reply: Reply) -> None:
         self.turn += 1
+        self.replies[len(self.transcript)] = reply
         self.correction, self.calls = None, tuple(map(self._with_unique_id, reply.tool_calls))
         self.transcript.append(AssistantMessage(encodable(reply.text), self.calls, reply.native))
 

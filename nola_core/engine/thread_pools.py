@@ -16,7 +16,7 @@ from nola_core.engine.run_context import RunContext, current
 def carry_guards_onto_pools() -> None:
     from concurrent.futures import ThreadPoolExecutor
 
-    original = ThreadPoolExecutor.submit
+    original: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(original)
     def submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

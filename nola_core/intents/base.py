@@ -39,7 +39,15 @@ T_co = TypeVar("T_co", covariant=True)
 _GUARDS = frozenset({"approvals", "budgets", "journal"})
 
 
-class Intent(Resolvable, Generic[T_co]):
+class _HasAttributes:
+    pass
+
+
+attributes_of: Callable[[object], dict[str, Any]] = vars(_HasAttributes)["__dict__"].__get__
+"""What `vars` would give for an intent, if an intent allowed that."""
+
+
+class Intent(_HasAttributes, Resolvable, Generic[T_co]):
     """Immutable and reusable: `.run()` or `await` runs it again each time, and each method returns a changed copy."""
 
     _options: dict[str, Any] = {}  # noqa: RUF012 - never changed in place
@@ -61,7 +69,17 @@ class Intent(Resolvable, Generic[T_co]):
             self._built_in = context.scopes[-1], context
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_built_in": None}
+        return {**attributes_of(self), "_built_in": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes_of(self).update(state)
+
+    if not TYPE_CHECKING:
+
+        @property
+        def __dict__(self):
+            """Given an intent that was never run, FastAPI would send its attributes, a model's key among them."""
+            raise AttributeError("an intent is not its result: put `ask` before it, or call .run() or await it")
 
     async def _perform(self, context: RunContext, io: IO) -> T_co:
         """Do the work of this kind of intent, passing what `with_retry` repeats to `_attempts`."""
@@ -158,7 +176,7 @@ class Intent(Resolvable, Generic[T_co]):
 
     def _changed(self, **attributes: Any) -> Self:
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self), **attributes)
+        attributes_of(copy).update(attributes_of(self), **attributes)
         copy._note_where_built()
         return copy
 

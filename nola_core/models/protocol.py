@@ -63,10 +63,12 @@ class Attempt:
     """Each is called once, when the attempt ends."""
     ask_state: dict[Any, Any] = field(default_factory=dict)
     """Notes that last for all the attempts of this ask."""
+    replies: Mapping[int, Reply] = field(default_factory=dict)
+    """This ask's replies so far, by their position in the transcript, whichever model or journal gave them."""
 
     def close(self) -> None:
         """A receipt keeps its first request, and so this. Drop what leads back, so that no cycle holds the ask."""
-        self.report_fault, self.state, self.on_end = _ignore, {}, []
+        self.report_fault, self.state, self.on_end, self.replies = _ignore, {}, [], {}
 
 
 @dataclass(slots=True)

@@ -111,21 +111,27 @@ class Receipt:
     @property
     def usage(self) -> Usage:
         """The tokens of every reply, those that were discarded and asked for again included."""
-        return Usage(*map(sum, zip(*(usage for usage, _ in self._charges()), strict=True)))
+        return Usage(*map(sum, zip(*(usage for usage, _ in self._charges(self.turns)), strict=True)))
 
     @property
     def cost(self) -> Decimal | None:
         """In US dollars, or None if a price or a usage is unknown. A replayed ask has what its recording cost."""
-        return None if self.has_unanswered else total_cost(self._charges())
+        return None if self.has_unanswered else total_cost(self._charges(self.turns))
 
-    def _charges(self) -> list[tuple[Usage, Pricing | None]]:
-        faults = [*(fault for turn in self.turns for fault in turn.faults), *self.faults]
+    @property
+    def spent(self) -> Decimal | None:
+        """The part of `cost` that was paid now: without the turns that came from a ledger or a journal."""
+        live = [turn for turn in self.turns if not turn.replayed]
+        return None if self.has_unanswered else total_cost(self._charges(live))
+
+    def _charges(self, turns: list[Turn]) -> list[tuple[Usage, Pricing | None]]:
+        faults = [*(fault for turn in turns for fault in turn.faults), *self.faults]
         discarded = [(fault.usage, fault.pricing) for fault in faults if any(fault.usage)]
-        return [*((turn.usage, turn.pricing) for turn in self.turns), *discarded]
+        return [*((turn.usage, turn.pricing) for turn in turns), *discarded]
 
     def as_data(self) -> dict[str, Any]:
         """The receipt as plain JSON, for a log. Secrets are masked, and what has no JSON form is named by its type."""
-        cost = self.cost
+        cost, spent = self.cost, self.spent
         return {
             "site": self.site,
             "tags": dict(self.tags),
@@ -139,6 +145,7 @@ class Receipt:
             "error": _error_data(self.error),
             "usage": self.usage._asdict(),
             "cost": None if cost is None else f"{cost:f}",
+            "spent": None if spent is None else f"{spent:f}",
             "turns": [_turn_data(turn) for turn in self.turns],
             "calls": list(map(_call_data, self.calls)),
             "faults": [_fault_data(fault) for fault in self.faults],

@@ -284,3 +284,8 @@ def test_settings_reach_a_thread_pool_and_a_returned_generator():
 
     scripted(["house"] * 2)
     assert list(body().with_model(says("T")).run()) == ["TT"]
+
+
+def test_an_intent_that_a_handler_forgot_to_run_is_not_sent_as_json():
+    with pytest.raises(ValueError):
+        fastapi.encoders.jsonable_encoder({"reply": ask("x", {"password": "hunter2"}).with_model(says("x"))})
