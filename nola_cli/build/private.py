@@ -1,5 +1,6 @@
-"""The files that no build ships: secrets, databases and what git ignores."""
+"""The files that no build ships: secrets, databases, cached answers and what git ignores."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -14,8 +15,9 @@ from nola_cli.files import DRAFT, file_error
 from nola_cli.output import note
 from nola_cli.project import MANIFEST, SKIPPED
 from nola_core.errors import NolaError
+from nola_providers.ledger.reading import read
 
-SECRET, DATABASE, IGNORED = "secrets", "databases", "ignored by git"
+SECRET, DATABASE, CACHE, IGNORED = "secrets", "databases", "cached answers", "ignored by git"
 
 # In the syntax of .gitignore, and matched against paths in lower case.
 _SECRET_NAMES = """
@@ -28,6 +30,8 @@ _SECRET_NAMES = """
 _DATABASE_NAMES = "*.db *.db3 *.sqlite *.sqlite3 *.duckdb *.duckdb.wal *.rdb *.mdb *.db-* *.sqlite-* *.sqlite3-*"
 _NAMES = {SECRET: _SECRET_NAMES, DATABASE: _DATABASE_NAMES}
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn])+[\w+/-]{8}")
+_BESIDE_A_DATABASE = re.compile(r"(.+)-(?:wal|shm|journal|locks)")
+_SQLITE_HEADER = b"SQLite format 3\0"
 _BYTES_READ = 64_000
 _NAMES_SHOWN = 12
 
@@ -51,22 +55,46 @@ def private_files(root: Path, found: list[Path]) -> dict[Path, str]:
 
 
 def report(root: Path, left_out: dict[Path, str]) -> None:
-    for reason in (SECRET, DATABASE, IGNORED):
+    for reason in (SECRET, DATABASE, CACHE, IGNORED):
         if paths := sorted(path for path in left_out if left_out[path] == reason):
             names = [path.relative_to(root).as_posix() + "/" * path.is_dir() for path in paths[:_NAMES_SHOWN]]
             more = f", and {len(paths) - len(names):,} more" if len(paths) > len(names) else ""
             note(f"left out ({reason}): {', '.join(names)}{more}")
-    if {SECRET, DATABASE} & {reason for path, reason in left_out.items() if not path.name.startswith(".env")}:
-        note('help: to ship a secret or a database, name it in pyproject.toml: [tool.nola.build] include = ["FILE"]')
+    if {SECRET, DATABASE, CACHE} & {reason for path, reason in left_out.items() if not path.name.startswith(".env")}:
+        note('help: to ship a private file, name it in pyproject.toml: [tool.nola.build] include = ["FILE"]')
 
 
 def _reason_in_content(path: Path) -> str | None:
+    start = _start_of(path)
+    if _is_database(path, start):
+        return DATABASE
+    if _PRIVATE_KEY.search(start):
+        return SECRET
+    return CACHE if _is_cache(path, start) else None
+
+
+def _start_of(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            start = file.read(_BYTES_READ)
+            return file.read(_BYTES_READ)
     except OSError as error:
         raise file_error("read", path, error) from None
-    return DATABASE if start.startswith(b"SQLite format 3\0") else SECRET if _PRIVATE_KEY.search(start) else None
+
+
+def _is_database(path: Path, start: bytes) -> bool:
+    """Whether this is a SQLite file, or one that belongs to it. The newest rows may be only in its `-wal` file."""
+    if start.startswith(_SQLITE_HEADER):
+        return True
+    beside = _BESIDE_A_DATABASE.fullmatch(path.name)
+    database = path.parent / beside[1] if beside else None
+    return database is not None and database.is_file() and _start_of(database).startswith(_SQLITE_HEADER)
+
+
+def _is_cache(path: Path, start: bytes) -> bool:
+    """Whether this is a ledger that `cached` has written to, and so holds the prompts of real work."""
+    if not start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b'{"v":'):
+        return False
+    return any(recording.by_cached for recording, _ in read(path, on_error=lambda error: None))
 
 
 def _passed_over(root: Path, found: list[Path]) -> Iterator[Path]:

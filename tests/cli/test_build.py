@@ -11,7 +11,9 @@ import pytest
 
 from nola_cli.build import folder
 from nola_cli.build.backends import missing_build_hook
+from nola_core import ask
 from nola_core.compiler import read_source
+from nola_providers import cached, mock_provider, record
 from tests.support import programs
 from tests.support.cli import nola, nola_process, process, write_files
 
@@ -89,6 +91,22 @@ def test_secrets_and_databases_are_left_out_and_named(tmp_path):
     result = nola("build", cwd=write_files(tmp_path, private | shipped))
     assert listing(tmp_path / "dist").keys() - {".nola-build.json"} == shipped.keys()
     assert all(name in result.err for name in [*private, "[tool.nola.build]"])
+
+
+def test_a_cache_is_left_out_and_a_recorded_ledger_is_shipped(tmp_path):
+    write_files(tmp_path, {"a.pyn": ASK, "other.jsonl": '{"v": 1, "cached": true}\n'})
+    for wrap, name in [(record, "tests.jsonl"), (cached, "answers"), (record, "both.jsonl"), (cached, "both.jsonl")]:
+        ask(f"{wrap.__name__} " * 20_000).with_model(wrap(mock_provider(["ok"]), tmp_path / name)).run()
+    assert "left out (cached answers): answers, both.jsonl" in nola("build", cwd=tmp_path).err
+    assert sorted(listing(tmp_path / "dist")) == [".nola-build.json", "a.py", "other.jsonl", "tests.jsonl"]
+
+
+@pytest.mark.parametrize("name", ["runs.db", "runs.journal", "runs"])
+def test_the_files_beside_a_database_are_left_out(name, tmp_path):
+    beside = {f"{name}-{suffix}": "rows" for suffix in ("wal", "shm", "journal", "locks")}
+    write_files(tmp_path, {name: b"SQLite format 3\0", **beside, "a.pyn": ASK, "door": "", "door-locks": ""})
+    assert nola("build", cwd=tmp_path).code == 0
+    assert sorted(listing(tmp_path / "dist")) == [".nola-build.json", "a.py", "door", "door-locks"]
 
 
 def test_what_git_excludes_outside_a_gitignore_is_left_out(tmp_path):
