@@ -6,13 +6,16 @@ from pathlib import Path
 import nola_core
 
 FOLDER = ".nola"
+IGNORE_FILES = (".gitignore", ".ignore")
+"""Outside a git repository, ruff and ty read only the second."""
 
 
 def make_folder(folder: Path) -> None:
-    """Make a `.nola` folder that only its owner can read, and that git ignores. Raises OSError."""
+    """Make a `.nola` folder that only its owner can read, and that git and other tools ignore. Raises OSError."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    if not os.path.lexists(ignore := folder / ".gitignore"):
-        ignore.write_text("*\n", encoding="utf-8")
+    for name in IGNORE_FILES:
+        if not os.path.lexists(folder / name):
+            (folder / name).write_text("*\n", encoding="utf-8")
 
 
 def code_stamp(command: Path, *programs: Path) -> str:

@@ -205,6 +205,14 @@ def test_a_failure_of_ty_is_no_silent_pass(project, tmp_path, monkeypatch, scrip
     assert (result.code, "types were not checked" in result.err) == (1, True)
 
 
+def test_ruff_passes_over_the_cache_outside_a_git_repository(project):
+    folder = project({"main.pyn": "x = ask `a`\n", "own.py": ""})
+    assert found(folder) == []
+    command = [sys.executable, "-m", "ruff", "check", "--no-cache", "--show-files"]
+    listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    assert "own.py" in listed and ".nola" not in listed
+
+
 def test_the_cache_is_never_stale(project):
     main = "from shop.tools import f\nask `a` [f]\nf(1).real\n"
     folder = project({"main.pyn": main, "shop/tools.py": "def f(x: int) -> int: return 1"})
