@@ -12,7 +12,7 @@ from typing import Any
 import httpx
 
 from nola_core.errors import NolaError, ProviderError, missing_extra
-from nola_core.redaction import scrub
+from nola_core.redaction import redact
 from nola_providers.vendors.hosts import Location, Options, setting
 
 Signer = Callable[[httpx.Request], None]
@@ -96,7 +96,7 @@ class CloudAuth(httpx.Auth):
             raise ProviderError(
                 f"could not get credentials for {self._location.host.label}",
                 status=401,
-                detail=scrub(f"{type(error).__name__}: {error}", ())[:600],
+                detail=redact(f"{type(error).__name__}: {error}", 600),
                 hint=f"{advice}, or pass api_key=",
             ) from None
         yield request

@@ -264,6 +264,18 @@ def test_credentials_that_cannot_be_read_say_how_to_sign_in(run_once):
         run_once(vertex("gemini-4-hydrogen", project="shop", transport=FakeGemini([]).transport), ask("go"))
 
 
+def test_a_secret_that_a_credential_library_quotes_is_hidden(run_once, monkeypatch, credential):
+    secret = "Made8Q~Up4Secret9Of2The7Client"
+    monkeypatch.setenv("AZURE_CLIENT_SECRET", secret)
+
+    def refuse(*scopes, **options):
+        raise ValueError(f"the secret {secret} is not valid")
+
+    monkeypatch.setattr(credential, "get_token", refuse)
+    with pytest.raises(ProviderError, match=r"the secret \[hidden\] is not valid"):
+        run_once(azure("gpt-6.2-sol", resource="shop", transport=FakeResponses([]).transport), ask("go"))
+
+
 def test_a_missing_library_names_its_extra(run_once, monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore.auth", None)
     with pytest.raises(NolaError, match=r"NOLA3033.*`bedrock` extra"):
