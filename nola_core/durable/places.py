@@ -82,17 +82,19 @@ class Place:
                     sitting.write({"op": "caught", "id": step.id, "sure": sure})
 
     def item(self, index: int) -> Place:
+        """The place of one item of the `gather` that stands here."""
         return replace(self, path=(*self.path, index), runner=_runner(), failures=(*self.failures, []))
 
     def inside(self, step: Step, *path: str | int) -> Place:
         return Place(self.sitting, step, path, runner=_runner())
 
     def tracked(self) -> Place:
+        """The place for one attempt of a `with_retry`."""
         return replace(self, attempts=(*self.attempts, []))
 
     def prepare_retry(self) -> None:
         """A retry goes on from the last call that began: earlier steps are kept, and later ones are done anew."""
-        keep_in: set[Path] = {()} if self._must_fail_again() else set()
+        keep_in: set[Path] = {()} if self._must_fail_again() else set()  # The empty path covers every step.
         for step in dict.fromkeys(reversed(self.attempts[-1])):
             if self.sitting.log.steps.get(step.id) is not step:  # An inner retry has dropped it.
                 continue
@@ -154,10 +156,12 @@ class Place:
         sitting, note = self.sitting, ""
         for pause in pauses(PATIENCE_SECONDS):
             expected = sitting.not_reached(self.parent, self.path)
-            if expected and any(sitting.suspended.get(self.parent, set()) & {self.path, at.path} for at in expected):
-                raise Suspended("a call waits for a decision")  # So those steps will not be reached in this sitting.
-            if not expected or (not self.lane and any(not each.lane and each.path == self.path for each in expected)):
+            if not expected:
                 break
+            if self.is_suspended or any(each.path in sitting.suspended.get(self.parent, ()) for each in expected):
+                raise Suspended("a call waits for a decision")  # So those steps will not be reached in this sitting.
+            if not self.lane and any(not each.lane and each.path == self.path for each in expected):
+                break  # This very function took that step, so waiting cannot help.
             await io.sleep(pause)
             sitting.check_can_go_on()
         else:
