@@ -91,8 +91,8 @@ def read_cases(path: str | os.PathLike[str], columns: Sequence[str]) -> list[Cas
 
 def _text_of(path: Path) -> str:
     try:
-        with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        with open(path, "rb") as file:  # In pieces, as one read of MAX_BYTES would allocate that much for any file.
+            content = b"".join(itertools.islice(iter(lambda: file.read(2**20), b""), MAX_BYTES // 2**20 + 1))
     except OSError as error:
         raise bad_cases(f"cannot read the file: {error.strerror}", "check the path and its permissions", path) from None
     if len(content) > MAX_BYTES:
