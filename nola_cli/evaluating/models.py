@@ -100,7 +100,7 @@ class _Budgeted(Wrapper):
                 charge(budgets, fault.usage, fault.pricing, fault.model)
 
         try:
-            release = await admit(self._context, io, self.model, request)
+            admission = await admit(self._context, io, self.model, request)
         except BudgetExceeded as error:
             hint = "the answers so far are kept: run it again to spend that much more, or raise --budget"
             refusal = BudgetExceeded(error.message, hint=hint)
@@ -114,4 +114,4 @@ class _Budgeted(Wrapper):
             return reply
         finally:
             request.attempt.report_fault = report_fault
-            release()
+            admission.release()

@@ -127,7 +127,7 @@ class _Trial(Intent[Row]):
         self._task, self._case, self._scorer, self._keep_right = task, case, scorer, keep_right
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_in_worker": True}
+        return {**super().__getstate__(), "_in_worker": True}
 
     async def _perform(self, context: RunContext, io: IO) -> Row:
         case = self._case
