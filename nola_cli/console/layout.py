@@ -7,7 +7,7 @@ from nola_cli.console.screen import Line, Span, clip, safe, width_of, wrap
 from nola_cli.console.store import Record
 from nola_cli.console.tree import Group, Node, Tally
 from nola_cli.output import count
-from nola_core.models.prices import Usage
+from nola_core.models.prices import Usage, format_cost
 
 _RAILS = {"invocation": "magenta", "ask": "cyan", "tool": "dim"}
 _PARTS = {"words": ("`{}`", "green"), "value": ("{}", "bold"), "tools": ("[{}]", "blue"), "call": ("{}(…)", "blue")}
@@ -241,8 +241,7 @@ def _cost(tally: Tally) -> str:
 
 
 def dollars(amount: Decimal) -> str:
-    """With as many decimals as it takes to show two digits, so that no cost reads as nothing."""
-    return f"${amount:,.{max(2, 1 - amount.adjusted())}f}" if amount else "$0"
+    return format_cost(amount) if amount else "$0"
 
 
 def tokens(tokens_in: int, tokens_out: int) -> str:

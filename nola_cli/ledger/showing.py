@@ -1,7 +1,6 @@
 """A ledger as conversations."""
 
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from nola_cli.output import Style, count, paint, short_path
 from nola_core import jsontext
 from nola_core.diagnostic import printable
 from nola_core.models.fingerprint import History
-from nola_core.models.prices import Usage, total_cost
+from nola_core.models.prices import Usage, format_cost, total_cost
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.pruning import in_use
 from nola_providers.ledger.reading import Entry, Recording, read
@@ -42,12 +41,7 @@ def spent(entries: Iterable[Entry]) -> str:
         return ""
     cost = total_cost((reply.usage, reply.pricing) for reply in replies)
     tokens = f"{count(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
-    return tokens if cost is None else f"{tokens}, {_dollars(cost)}"
-
-
-def _dollars(cost: Decimal) -> str:
-    """To the cent, or to two significant digits if that is finer."""
-    return f"${cost:,.{max(2, 1 - cost.adjusted()) if cost else 2}f}"
+    return tokens if cost is None else f"{tokens}, {format_cost(cost)}"
 
 
 def labelled(label: str, style: Style, content: Any, verbose: bool) -> str:

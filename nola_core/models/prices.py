@@ -102,6 +102,11 @@ def total_cost(charges: Iterable[tuple[Usage, Pricing | None]]) -> Decimal | Non
     return total
 
 
+def format_cost(cost: Decimal) -> str:
+    """To the cent, or to two significant digits if that is finer, so that no cost reads as nothing."""
+    return f"${cost:,.{max(2, 1 - cost.adjusted()) if cost else 2}f}"
+
+
 def dollars(name: str, amount: object) -> Decimal:
     """An amount of money, as it was written: 0.1 is a tenth exactly."""
     try:
