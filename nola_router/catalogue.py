@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nola_core import Tool
-from nola_core.schema.tool_lists import by_name, members, offer
+from nola_core.schema.tool_lists import MAX_GROUP_DEPTH, by_name, members, offer
 from nola_router.toolsfile import tool_from_dict
 
 Entry = Callable[..., Any] | Tool | Mapping[str, Any]
-_DEEPEST = 32
 
 
 def with_companion(tool: Entry, companion: Entry | str) -> Tool:
@@ -36,7 +35,7 @@ def catalogue(entries: Any) -> dict[str, Tool]:
 
 def _from_dicts(entry: Any, depth: int = 0) -> Any:
     """Turn each dict that describes a tool into a Tool. Any other dict is a group, which never holds a str."""
-    if depth > _DEEPEST:  # A group that holds itself, which `offer` refuses.
+    if depth > MAX_GROUP_DEPTH:  # A group that holds itself, which `offer` refuses.
         return entry
     if isinstance(entry, Mapping):
         if isinstance(entry.get("name"), str):

@@ -21,7 +21,7 @@ _HOLDS_SCHEMAS |= {"contentSchema", "unevaluatedItems", "unevaluatedProperties",
 _HOLDS_SCHEMAS |= {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLDS_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "definitions", "$defs"}
 _DEFS = "#/$defs/"
-_DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # Some versions of pydantic add it to every Decimal.
+DECIMAL_PATTERN = "^(?!^[-+.]*$)"  # Some versions of pydantic add it to every Decimal.
 
 
 def _digits(value: object) -> str:
@@ -133,7 +133,7 @@ def _tidy(node: Any, rename: Callable[[str], str | None], sort: bool = True) -> 
             key in ("title", "discriminator", "$schema")
             or (key == "additionalProperties" and value is True)
             or (key == "required" and value == [])
-            or (key == "pattern" and str(value).startswith(_DECIMAL_PATTERN))
+            or (key == "pattern" and str(value).startswith(DECIMAL_PATTERN))
         ):
             continue
         if key == "const":

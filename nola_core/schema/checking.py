@@ -24,9 +24,8 @@ from nola_core.errors import NolaError
 from nola_core.schema.annotations import signature_of
 from nola_core.schema.normalize import decode, normalize
 from nola_core.schema.positions import SchemaPosition
-from nola_core.schema.problems import invalid
+from nola_core.schema.problems import MAX_PROBLEMS, invalid
 
-_MAX_PROBLEMS = 100
 _verdicts: ContextVar[dict[tuple[int, int], bool]] = ContextVar("nola_verdicts")
 Errors = Iterator[ValidationError]
 
@@ -58,7 +57,7 @@ def checker(name: str, schema: dict[str, Any], execute: Callable[..., Any]) -> C
         arguments: dict[str, Any] = normalize(decode(text), place, closed=True, limit_unions=False)
         token = _verdicts.set({})
         try:
-            found = zip(range(_MAX_PROBLEMS), validator.iter_errors(arguments), strict=False)
+            found = zip(range(MAX_PROBLEMS), validator.iter_errors(arguments), strict=False)
             errors = [(error.absolute_path, error.message) for _, error in found]
         except Unresolvable as error:
             raise unusable(f"nothing is at {error.ref}") from None

@@ -15,7 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit
 
 from nola_core.schema.attributes import attribute_docs
-from nola_core.schema.references import Schema as Schema
+from nola_core.schema.references import Schema
 from nola_core.schema.serialize import default_note
 from nola_core.values.decisions import OPTION_DOCS, option_name
 from nola_core.values.enums import is_numbered, spelt

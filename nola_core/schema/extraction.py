@@ -16,6 +16,7 @@ from nola_core.schema.lenient import STRING_OR_COMMENT
 from nola_core.schema.normalize import TIME_FORMATS
 from nola_core.schema.positions import SchemaPosition
 from nola_core.schema.problems import Invalid
+from nola_core.schema.reasoning import CLOSE, OPEN
 
 _SCALAR = r'(?:"(?:[^"\\\n]|\\.)*+"|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?|true|false|null)'
 _NEXT = re.compile(
@@ -118,7 +119,7 @@ def _has_rivals(text: str, found: list[_Found]) -> bool:
     rivals = next((pattern for pattern in _RIVALS if pattern.match(value)), None)
     if rivals is None or any(_ANNOUNCED.search(text[max(each.start - _NEARBY, 0) : each.start]) for each in found):
         return False
-    return any(other[0].lower() != value.lower() for other in rivals.finditer(text, text.rfind("</think>") + 1))
+    return any(other[0].lower() != value.lower() for other in rivals.finditer(text, text.rfind(CLOSE) + 1))
 
 
 def _could_be(found: _Found, place: SchemaPosition) -> bool:
@@ -135,11 +136,11 @@ def _outermost(text: str) -> Iterator[_Found]:
         if not (match := _NEXT.search(text, position)):
             return iter(found)
         start, position = match.span(match.lastgroup or 0)
-        if match[0] == "</think>":  # All before it was reasoning.
+        if match[0] == CLOSE:  # All before it was reasoning.
             found.clear()
-        elif match[0] == "<think>":
-            end = text.find("</think>", position)
-            position = len(text) if end < 0 else end + len("</think>")
+        elif match[0] == OPEN:
+            end = text.find(CLOSE, position)
+            position = len(text) if end < 0 else end + len(CLOSE)
         else:
             kind = {"{": "object", "[": "array"}.get(text[start], "scalar")
             end = position if kind == "scalar" else _closing(text, start)

@@ -20,13 +20,12 @@ from typing import Any
 from nola_core import jsontext
 from nola_core.schema.describing import CLASS, COPIES, MEMBERS
 from nola_core.schema.positions import SchemaPosition, pick, tag_key
-from nola_core.schema.problems import Invalid, NotJSON, invalid
+from nola_core.schema.problems import MAX_PROBLEMS, Invalid, NotJSON, invalid
 from nola_core.values.enums import member_named
 
 MAX_DEPTH = 200
 MAX_VALUES = 500_000
 _MAX_READINGS = 4096
-_MAX_PROBLEMS = 100
 TIME_FORMATS = {"date": "2027-01-31", "date-time": "2027-01-31T09:30:00", "time": "09:30:00", "duration": "P1DT2H"}
 _DIGITS = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 _NOT_FINITE = re.compile(r"(?i)\s*[-+]?(nan|inf|infinity|[\d_.]+e\+?\d{3,})\s*")
@@ -93,7 +92,7 @@ class _Reader:
 
     def _refuse(self, path: Path, why: str) -> None:
         self.problems.append((path, why))
-        if len(self.problems) >= _MAX_PROBLEMS:
+        if len(self.problems) >= MAX_PROBLEMS:
             raise invalid(self.problems)
 
     def value(self, value: Any, place: SchemaPosition, path: Path, readings: int) -> Any:

@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from nola_core.schema.describing import CLASS, DECIMAL, MEMBERS
-from nola_core.schema.references import Schema, alternatives, options, positions, reachable, types
+from nola_core.schema.references import KINDS, Schema, alternatives, options, reachable, tuple_items, types
 
 _ANY_KIND = ["object", "array", "string", "number", "integer", "boolean", "null"]
-_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 _MAY_ADD_KEYS = ("patternProperties", "if", "dependentSchemas", "dependencies")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _-](?=[^\W\d_])")
 
@@ -34,7 +33,7 @@ class SchemaPosition:
         self.required = {name for node in self.objects for name in node.get("required", ())}
         self.optional = {name for node in self.objects for name in node.get("properties", {}).keys() - _required(node)}
         self.formats = {node.get("format") for node in self.choices}
-        self._prefix = max(len(positions(node)) for node in self.choices)
+        self._prefix = max(len(tuple_items(node)) for node in self.choices)
 
     def field(self, name: str) -> "SchemaPosition":
         key = name if name in self.names else None
@@ -140,7 +139,7 @@ class SchemaPosition:
         """Whether the value is of a kind that belongs here. What is inside it is not looked at."""
         if self.listed is not None:
             return value in self.listed or (isinstance(value, str) and self.label_for(value) is not None)
-        if (kind := _KINDS.get(type(value))) is not None:
+        if (kind := KINDS.get(type(value))) is not None:
             return kind in self.kinds
         return bool(self.kinds & {"number", "integer"})
 
@@ -225,7 +224,7 @@ def _field_schemas(node: Schema, name: str | None) -> list[Any]:
 
 
 def _item_schema(node: Schema, index: int) -> Any:
-    return positions(node)[index] if index < len(positions(node)) else node.get("items", True)
+    return tuple_items(node)[index] if index < len(tuple_items(node)) else node.get("items", True)
 
 
 def _kinds(node: Schema) -> list[str]:

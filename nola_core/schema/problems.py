@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from nola_core import jsontext
 
+MAX_PROBLEMS = 100
 _LONGEST = 1000
 
 

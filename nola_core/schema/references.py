@@ -12,6 +12,9 @@ ONE_SCHEMA = frozenset(
 )
 LISTED_SCHEMAS = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
 NAMED_SCHEMAS = frozenset({"properties", "patternProperties", "dependentSchemas", "definitions", "$defs"})
+DEFS = "#/$defs/"
+KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+"""The JSON type of each Python type that decoded JSON holds, apart from the numbers."""
 
 
 def target(root: Schema, ref: str) -> Schema:
@@ -30,8 +33,17 @@ def resolved(root: Schema, node: Any) -> Schema:
     seen = set()
     while isinstance(node, dict) and (ref := node.get("$ref")) and ref not in seen:
         seen.add(ref)
-        node = merged(target(root, ref), {key: value for key, value in node.items() if key != "$ref"})
+        node = inlined(root, node)
     return node if isinstance(node, dict) else {}
+
+
+def inlined(root: Schema, node: Schema) -> Schema:
+    """The node with one `$ref` followed. The result may have a `$ref` of its own."""
+    return merged(target(root, node["$ref"]), without(node, "$ref"))
+
+
+def without(node: Schema, keyword: str) -> Schema:
+    return {key: value for key, value in node.items() if key != keyword}
 
 
 def merged(inner: Schema, outer: Schema) -> Schema:
@@ -52,12 +64,12 @@ def options(node: Schema) -> list[Any] | None:
 
 
 def types(node: Schema) -> list[str]:
-    """The JSON types that the node names. None means any."""
+    """The JSON types that the node names. An empty list means any."""
     kind = node.get("type", "object" if "properties" in node else [])
     return [kind] if isinstance(kind, str) else list(kind)
 
 
-def positions(node: Schema) -> list[Any]:
+def tuple_items(node: Schema) -> list[Any]:
     """A tuple's item schemas. Older drafts list them under `items`."""
     items = node.get("prefixItems", node.get("items"))
     return items if isinstance(items, list) else []

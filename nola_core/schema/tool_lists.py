@@ -17,7 +17,7 @@ from nola_core.schema.memo import Cache
 from nola_core.schema.tools import FunctionTool, Tool
 from nola_core.values.media import Media
 
-_DEEPEST = 32
+MAX_GROUP_DEPTH = 32
 # A tool keeps its function alive, so tools made from closures and bound methods are cached only weakly.
 _in_use: WeakValueDictionary[Hashable, Tool] = WeakValueDictionary()
 _lasting: Cache[Tool] = Cache(4096)
@@ -75,7 +75,7 @@ def _add(tools: list[Tool], objects: dict[type, Any], entry: Any, prefix: str, n
         found = _members(entry)
         if not found:
             raise _nothing(entry, prefix + name if name else "")
-        if depth > _DEEPEST:
+        if depth > MAX_GROUP_DEPTH:
             raise NolaError("NOLA2002", "a group of tools holds itself", hint="take it out of its own entries")
         prefix = f"{prefix}{name}.".removeprefix("self.") if name else prefix
         for inner, member in found:

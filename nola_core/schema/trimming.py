@@ -10,10 +10,9 @@ from typing import Any
 
 from nola_core import jsontext
 from nola_core.schema.describing import LEAD, MARKS
-from nola_core.schema.references import LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA, Schema, nodes
+from nola_core.schema.references import DEFS, LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA, Schema, nodes, without
 from nola_core.values.decisions import OPTION_DOCS
 
-_DEFS = "#/$defs/"
 _NEEDLESS = ("title", "$defs", *MARKS)
 
 
@@ -28,7 +27,7 @@ def _each(keyword: str, value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def trim(draft: Schema) -> Schema:
-    definitions = {_DEFS + name: node for name, node in draft.get("$defs", {}).items()}
+    definitions = {DEFS + name: node for name, node in draft.get("$defs", {}).items()}
     uses = Counter(node["$ref"] for node in nodes(draft) if "$ref" in node)
     names: dict[str, str] = {}
     kept: Schema = {}
@@ -39,7 +38,7 @@ def trim(draft: Schema) -> Schema:
         target = definitions.get(ref := node.get("$ref", ""))
         is_described = target is not None and ("description" in target or OPTION_DOCS in target)
         if target is not None and uses[ref] == 1 and not ("description" in node and is_described):
-            return visit(target | {key: value for key, value in node.items() if key != "$ref"})
+            return visit(target | without(node, "$ref"))
         options = [f"{option}: {doc}" for option, doc in node.get(OPTION_DOCS, ())]
         if words := "\n".join(filter(None, (node.get(LEAD), node.get("description"), *options))):
             node = node | {"description": _tidy(words)}
@@ -50,10 +49,10 @@ def trim(draft: Schema) -> Schema:
         }
         if target is not None:
             if ref not in names:
-                name = names[ref] = _short_name(ref.removeprefix(_DEFS), kept)
+                name = names[ref] = _short_name(ref.removeprefix(DEFS), kept)
                 kept[name] = None  # Holds the name while a recursive definition is written.
                 kept[name] = visit(target)
-            result["$ref"] = _DEFS + names[ref]
+            result["$ref"] = DEFS + names[ref]
         return result
 
     root: Schema = visit(draft)

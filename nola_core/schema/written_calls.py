@@ -55,11 +55,11 @@ def check_data(data: Any, tool_names: Collection[str], place: SchemaPosition | N
 
 def _refuse(name: Any, tool_names: Collection[str]) -> None:
     # Most vendors take no dot in a name, so the model may know `shop.find` as `shop_find`.
-    if isinstance(name, str) and _letters(name) in map(_letters, tool_names):
+    if isinstance(name, str) and _with_underscores(name) in map(_with_underscores, tool_names):
         raise WrittenCall(
             [f"(root): this is a call of `{name}` written as text, so it did not run; call the tool, or answer"]
         )
 
 
-def _letters(name: str) -> str:
+def _with_underscores(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nola_core import jsontext
+from nola_core.models.schema_shape import DECIMAL_PATTERN
 from nola_core.schema.references import alternatives, options, resolved, target, types
 
 Json = dict[str, Any]
@@ -12,7 +13,7 @@ Json = dict[str, Any]
 WRAPPER = "value"
 """The one key of the object around an answer, where the root must be an object and the user's type is not."""
 
-TOLD = frozenset(
+DESCRIBABLE = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"}
     | {"format", "minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "propertyNames"}
     | {"default", "examples"}
@@ -57,9 +58,9 @@ def shared_refs(root: Json) -> dict[str, str]:
     return names
 
 
-def told(root: Json, key: str, value: Any) -> str:
+def in_words(root: Json, key: str, value: Any) -> str:
     """A keyword in words, or "" if it would tell the model nothing."""
-    if key not in TOLD or value is None or (key == "pattern" and value.startswith("^(?!^[-+.]*$)")):
+    if key not in DESCRIBABLE or value is None or (key == "pattern" and value.startswith(DECIMAL_PATTERN)):
         return ""  # The last is pydantic's long way to say that a Decimal is a number.
     if key == "propertyNames":
         value = resolved(root, value)

@@ -29,8 +29,8 @@ class _Writer:
     def type(self, node: Any) -> str:
         if not isinstance(node, dict):
             return "any"
-        skipped = ("minItems", "maxItems") if references.positions(node) else ()
-        notes = [nodes.told(self.root, key, value) for key, value in node.items() if key not in skipped]
+        skipped = ("minItems", "maxItems") if references.tuple_items(node) else ()
+        notes = [nodes.in_words(self.root, key, value) for key, value in node.items() if key not in skipped]
         comment = "; ".join(filter(None, [node.get("description"), *notes]))
         return self.shape(node) + (f"/*{comment}*/" if comment else "")
 
@@ -56,6 +56,6 @@ class _Writer:
         return "{" + ",".join(fields) + "}"
 
     def items(self, node: Json) -> str:
-        if places := references.positions(node):
+        if places := references.tuple_items(node):
             return "[" + ",".join(map(self.type, places)) + "]"
         return f"[{self.type(node.get('items'))},...]"

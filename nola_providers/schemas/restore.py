@@ -17,7 +17,6 @@ from nola_providers.schemas.rewrite import Rewritten
 _exact = json.JSONDecoder(parse_float=Decimal)
 _OPENING = re.compile(rf'\{{\s*"{WRAPPER}"\s*:\s*')
 _CLOSING = re.compile(r"\s*\}")
-_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
 def unwrap(text: str) -> str:
@@ -57,7 +56,7 @@ def _restored(value: Any, node: Any, root: Json) -> Any:
     if members := references.alternatives(node):
         return _restored(value, max(members, key=lambda member: _fit(value, member, root)), root)
     if isinstance(value, list):
-        places = dict(enumerate(references.positions(node)))
+        places = dict(enumerate(references.tuple_items(node)))
         return [_restored(item, places.get(index, node.get("items")), root) for index, item in enumerate(value)]
     fields, required = node.get("properties", {}), node.get("required", ())
     return {
@@ -75,10 +74,10 @@ def _fit(value: Any, node: Any, root: Json) -> int:
     if (values := references.options(node)) is not None:
         return 0 if value in values else -100
     kinds = ["number" if kind == "integer" else kind for kind in references.types(node)]
-    if kinds and _KINDS.get(type(value), "number") not in kinds:
+    if kinds and references.KINDS.get(type(value), "number") not in kinds:
         return -100
     if isinstance(value, list):
-        places = dict(enumerate(references.positions(node)))
+        places = dict(enumerate(references.tuple_items(node)))
         return sum(_fit(item, places.get(index, node.get("items")), root) for index, item in enumerate(value[:8]))
     if not isinstance(value, dict) or "properties" not in node:
         return 0

@@ -72,22 +72,22 @@ class _Rewriter:
         node = node if isinstance(node, dict) else {}
         if len(node.get("allOf", ())) == 1 and "properties" not in node:
             only = node["allOf"][0] if isinstance(node["allOf"][0], dict) else {}
-            return self.node(references.merged(only, _without(node, "allOf")))
+            return self.node(references.merged(only, references.without(node, "allOf")))
         ref = node.get("$ref")
         if ref and ref in self.shared and not self.dialect.refs and ref not in self.entered:
             self.entered.append(ref)
-            inlined = self.node(references.merged(references.target(self.root, ref), _without(node, "$ref")))
+            inlined = self.node(references.inlined(self.root, node))
             self.entered.pop()
             return inlined
         if ref and ref not in self.shared:
-            return self.node(references.merged(references.target(self.root, ref), _without(node, "$ref")))
+            return self.node(references.inlined(self.root, node))
         notes: list[str] = []
         out = self.reference(ref, notes) if ref else self.shape(node, notes)
         for key, value in node.items():
             if key not in _STRUCTURE:
                 if not ref and self.keeps(key, value):
                     out[key] = value
-                elif note := nodes.told(self.root, key, value):
+                elif note := nodes.in_words(self.root, key, value):
                     notes.append(note)
         text = " ".join(filter(None, [node.get("description"), f"({'; '.join(notes)})" if notes else ""]))
         if text and self.words:
@@ -97,7 +97,7 @@ class _Rewriter:
 
     def keeps(self, key: str, value: Any) -> bool:
         dialect = self.dialect
-        if key not in nodes.TOLD or key == "propertyNames" or value is None:
+        if key not in nodes.DESCRIBABLE or key == "propertyNames" or value is None:
             return False
         if (key == "default" and not self.words) or (key.startswith("exclusive") and isinstance(value, bool)):
             return False  # The second is an old draft's form, which no vendor takes.
@@ -124,7 +124,7 @@ class _Rewriter:
             self.heights[name], self.deepest = self.deepest - self.depth, outside
             self.entered.pop()
         self.deepest = max(self.deepest, self.depth + self.heights.get(name, 0))
-        return {"$ref": f"#/$defs/{name}"}
+        return {"$ref": references.DEFS + name}
 
     def shape(self, node: Json, notes: list[str]) -> Json:
         if values := references.options(node):
@@ -136,7 +136,7 @@ class _Rewriter:
             return self.union([self.node(typed | member if isinstance(member, dict) else {}) for member in members])
         if self.dialect.closed and (members or "allOf" in node or not kinds):
             raise _Unsupported
-        out: Json = {"type": kinds[0] if len(kinds) == 1 else kinds} if kinds else {}
+        out = _of_types(kinds) if kinds else {}
         if "allOf" in node and self.dialect.constraints is None:
             out["allOf"] = [self.node(member) for member in node["allOf"]]
         elif "allOf" in node:
@@ -152,7 +152,7 @@ class _Rewriter:
 
     def enum(self, values: list[Any], notes: list[str]) -> Json:
         kinds = list(dict.fromkeys(_JSON_TYPES.get(type(value), "") for value in values))
-        out: Json = {} if "" in kinds else {"type": kinds[0] if len(kinds) == 1 else kinds}
+        out = {} if "" in kinds else _of_types(kinds)
         allowed = self.dialect.enum_types
         if allowed is not None and any(type(value) not in allowed for value in values):
             if self.dialect.closed:
@@ -178,8 +178,8 @@ class _Rewriter:
             flat += [part for part in (member["anyOf"] if member.keys() == {"anyOf"} else [member]) if part not in flat]
         if all(member.keys() == {"type"} for member in flat):
             kinds = list(dict.fromkeys(kind for member in flat for kind in references.types(member)))
-            return {"type": kinds[0] if len(kinds) == 1 else kinds}
-        if flat[1:] == [{"type": "null"}] and flat[0].keys() - nodes.TOLD == {"type"}:
+            return _of_types(kinds)
+        if flat[1:] == [{"type": "null"}] and flat[0].keys() - nodes.DESCRIBABLE == {"type"}:
             return flat[0] | {"type": list(dict.fromkeys([*references.types(flat[0]), "null"]))}
         return {"anyOf": flat}
 
@@ -220,7 +220,7 @@ class _Rewriter:
         return self.union([out, {"type": "null"}]) | described
 
     def items(self, node: Json, notes: list[str]) -> Json:
-        places = [self.node(place) for place in references.positions(node)]
+        places = [self.node(place) for place in references.tuple_items(node)]
         if not places:
             return {"items": {"type": "null"} if node.get("maxItems") == 0 else self.node(node.get("items"))}
         rest = [self.node(node["items"])] if isinstance(node.get("items"), dict) else []
@@ -229,14 +229,14 @@ class _Rewriter:
         # It stays an array, so that a streamed answer has the user's own form. Validation checks the order.
         order = (
             "|".join(references.types(references.resolved(self.root, place))) or "value"
-            for place in references.positions(node)
+            for place in references.tuple_items(node)
         )
         notes.append(f"in order: {', '.join(order)}")
         return {"items": self.union(places + rest)}
 
 
-def _without(node: Json, keyword: str) -> Json:
-    return {key: value for key, value in node.items() if key != keyword}
+def _of_types(kinds: list[str]) -> Json:
+    return {"type": kinds[0] if len(kinds) == 1 else kinds}
 
 
 def needs_wrapper(top: Json) -> bool:
