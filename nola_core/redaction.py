@@ -37,7 +37,7 @@ _SECRET_FIELDS = (
     *("password", "passwordhash", "hashedpassword", "passwd", "secret", "clientsecret", "apisecret"),
     *("apikey", "privatekey", "secretkey", "secretaccesskey", "accesstoken", "refreshtoken", "authtoken", "apitoken"),
 )
-_SCHEME = r"(?i)^(bearer|basic|token) +"
+AUTH_SCHEME = r"(?i)^(bearer|basic|token) +"
 _KEY_PREFIXES = ("sk-", "sk_live_", "gsk_", "ghp_", "github_pat_", "xoxb-", "xoxp-", "AIza")
 _RANDOM_RUN = r"[A-Za-z0-9]{16}"
 
@@ -82,7 +82,7 @@ def is_secret_field(name: str, value: object, send_secrets: Collection[str] = ()
     if not folded or not isinstance(value, str) or is_exempt(name, send_secrets):
         return False
     if folded == "authorization":
-        return re.match(_SCHEME, value) is not None
+        return re.match(AUTH_SCHEME, value) is not None
     return " " not in value and not _is_ordinary(value)
 
 
@@ -167,7 +167,7 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
     """
     forms: set[str] = set()
     for secret in secrets:
-        for part in (secret, re.sub(_SCHEME, "", secret)):
+        for part in (secret, re.sub(AUTH_SCHEME, "", secret)):
             escaped = json.dumps(part)[1:-1]
             forms |= {part, escaped, escaped.replace("/", "\\/"), quote(part), quote(part, safe="")}
     for form in sorted(filter(text.__contains__, forms - {""}), key=len, reverse=True):

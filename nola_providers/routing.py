@@ -127,9 +127,13 @@ def _again_at(error: NolaError) -> float:
     return _NEVER
 
 
+def _refused_key(error: NolaError) -> bool:
+    return isinstance(error, ProviderError) and error.refused_key
+
+
 def _summary(failures: list[_Failure]) -> NolaError:
     """The fault that will pass soonest, or else the last, with all of them in its detail."""
-    best = min(reversed(failures), key=lambda each: (each.until, getattr(each.error, "status", None) in (401, 403)))
+    best = min(reversed(failures), key=lambda each: (each.until, _refused_key(each.error)))
     if len(failures) == 1:
         return best.error
     error = copy.copy(best.error)

@@ -26,10 +26,19 @@ class Wrapper(Provider):
         return pricings(self.model)
 
 
+def layers(model: Model) -> list[Model]:
+    """The model, then each one that it wraps, from the outside in."""
+    return [model, *layers(model.model)] if isinstance(model, Wrapper) else [model]
+
+
+def members_of(model: Model) -> Sequence[Model]:
+    """The models of a `fallback` or a `round_robin`. Any other model has none."""
+    return getattr(model, "models", ()) if isinstance(model, Provider) else ()
+
+
 def identity(model: Model) -> str:
     """What `cached` tells models apart by."""
-    while isinstance(model, Wrapper):
-        model = model.model
+    model = layers(model)[-1]
     return str(getattr(model, "identity", model.name)) if isinstance(model, Provider) else model.name
 
 

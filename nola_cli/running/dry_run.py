@@ -10,9 +10,8 @@ from nola_core.concurrency.io import IO
 from nola_core.config import settings
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
-from nola_core.models.prices import Pricing
-from nola_core.models.protocol import Model, Provider, Reply, Request, pricings, why_unsupported
-from nola_providers.wrapping import Wrapper
+from nola_core.models.protocol import Model, Provider, Reply, Request, why_unsupported
+from nola_providers.wrapping import Wrapper, layers, members_of
 
 _first_request = threading.Lock()
 """Taken by the first request and never released."""
@@ -42,9 +41,6 @@ class DryRun(Wrapper):
     def __init__(self, model: Model) -> None:
         super().__init__("--dry-run", model)
 
-    def pricings(self) -> list[Pricing | None]:
-        return list(pricings(self.model))
-
     async def respond(self, request: Request, io: IO) -> Reply:
         with _printing:  # Otherwise a second request could end the program before the first is shown.
             if _first_request.acquire(blocking=False):
@@ -62,10 +58,8 @@ def note_if_nothing_was_asked() -> None:
 
 def _first_to_be_asked(model: Model, request: Request) -> Model:
     """Look through wrappers such as `record` and `with_retry`, and take a fallback's first member that fits."""
-    if isinstance(model, Wrapper):
-        return _first_to_be_asked(model.model, request)
-    members = getattr(model, "models", ()) if isinstance(model, Provider) else ()
-    able = [member for member in members if why_unsupported(member, request) is None]
+    model = layers(model)[-1]
+    able = [member for member in members_of(model) if why_unsupported(member, request) is None]
     return _first_to_be_asked(able[0], request) if able else model
 
 

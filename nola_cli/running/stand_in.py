@@ -8,7 +8,7 @@ from nola_core.models.protocol import Model, Reply, Request, respond
 from nola_providers import cached, record
 from nola_providers.ledger.recording import Recorder
 from nola_providers.ledger.replaying import Replay
-from nola_providers.wrapping import Wrapper
+from nola_providers.wrapping import Wrapper, layers
 
 
 class StandIn(Wrapper):
@@ -33,7 +33,7 @@ class StandIn(Wrapper):
         return await respond(self._by_name.get(request.attempt.model_name) or self._by_name["default"], request, io)
 
 
-def _ledger_of(model: object) -> Recorder | Replay | None:
-    if isinstance(model, Recorder | Replay):
-        return model
-    return _ledger_of(model.model) if isinstance(model, Wrapper) else None
+def _ledger_of(model: Model | None) -> Recorder | Replay | None:
+    if model is None:
+        return None
+    return next((layer for layer in layers(model) if isinstance(layer, Recorder | Replay)), None)

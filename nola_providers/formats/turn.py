@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nola_core.models.protocol import Request
 from nola_core.schema import references
-from nola_core.values.messages import UserMessage
+from nola_core.values.messages import is_prompt
 from nola_providers.formats.profiles import Profile
 from nola_providers.formats.toolset import toolset
 from nola_providers.schemas.nodes import Json
@@ -53,7 +53,7 @@ class TurnPlan:
             if offered and clash and profile.enforces != "nothing":
                 self.draft = request.correction is None or request.expects_call
                 offered = offered if self.draft else ()
-            if offered and clash and profile.guesses and _opens_an_ask(request):
+            if offered and clash and profile.guesses and is_prompt(request.transcript[-1]):
                 self.draft = True  # The type is not even told until the model has had one turn to call a tool.
             else:
                 self._place(request.schema, codec, bool(offered))
@@ -92,8 +92,3 @@ class TurnPlan:
         if not (self.answer and profile.shows_schema):
             told = instruction(schema, wrapped=self.wrapped, after_tools=after_tools)
             self.system = f"{self.system}\n\n{told}" if self.system else told
-
-
-def _opens_an_ask(request: Request) -> bool:
-    last = request.transcript[-1]
-    return isinstance(last, UserMessage) and last.data is not None

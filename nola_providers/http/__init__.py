@@ -1,1 +1,1 @@
-"""The way to a vendor. Codecs use `endpoint.Endpoint` and nothing else here; only `senders/` opens a socket."""
+"""HTTP requests to a vendor. Models send them through `endpoint.Endpoint`, and only `senders/` opens a socket."""

@@ -19,13 +19,11 @@ from nola_core.redaction import HIDDEN, keys_in_use, mask_keys, scrub, use_keys
 from nola_providers.http import keys
 from nola_providers.http.address import Address, parse
 from nola_providers.http.bodies import OnEvent, read_reply
-from nola_providers.http.faults import ErrorReport, HttpFault, RejectedCall
+from nola_providers.http.faults import ErrorReport, HttpFault
 from nola_providers.http.keys import UNSET, Host, Unset
 from nola_providers.http.logs import hide_keys_in_logs
 from nola_providers.http.senders import Network, Outgoing, Sender
 from nola_providers.wrapping import misuse
-
-__all__ = ["UNSET", "Endpoint", "ErrorReport", "Host", "RejectedCall", "Unset"]
 
 KeyFunction = Callable[[], str | Awaitable[str]]
 

@@ -16,11 +16,10 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from nola_core.config.discovery import from_dotenv
-from nola_core.redaction import keys_in_use, register_keys
+from nola_core.redaction import AUTH_SCHEME, keys_in_use, register_keys
 from nola_providers.http.address import Address, parse
 from nola_providers.wrapping import misuse
 
-_SCHEME = r"(?i)^(bearer|basic|token) +"
 _NAMES_A_KEY = r"(?i)key|auth|token|secret|passw|cookie|^code$|^sig"
 
 secrets_in_use: ContextVar[tuple[str, ...]] = ContextVar("nola_secrets_in_use", default=())
@@ -115,9 +114,9 @@ def secrets_in(address: Address | None) -> list[str]:
 def keys_among(headers: Mapping[str, str], address: Address) -> tuple[str, ...]:
     """The secrets that let a request in, as opposed to a header that only names an app or a version."""
     found = [
-        re.sub(_SCHEME, "", value)
+        re.sub(AUTH_SCHEME, "", value)
         for name, value in (*headers.items(), *parse_qsl(address.query))
-        if re.search(_NAMES_A_KEY, name) or re.match(_SCHEME, value)
+        if re.search(_NAMES_A_KEY, name) or re.match(AUTH_SCHEME, value)
     ]
     return (*found, address.login[1] or address.login[0]) if address.login else tuple(found)
 

@@ -23,7 +23,7 @@ from nola_providers.ledger.reading import VERSION
 from nola_providers.ledger.sharing import append_recording
 from nola_providers.ledger.volatile import GivenPatterns, compiled
 from nola_providers.ledger.writing import prepare
-from nola_providers.wrapping import Wrapper, identity, misuse
+from nola_providers.wrapping import Wrapper, identity, layers, members_of, misuse
 
 LEDGERS: set[Path] = set()
 """Every path that this process has given to `record` or `cached`."""
@@ -44,10 +44,8 @@ def ledger_path(maker: str, path: str | os.PathLike[str]) -> Path:
 
 def innermost(model: Model) -> list[Model]:
     """The models that really answer, behind any wrappers and fallbacks."""
-    if isinstance(model, Wrapper):
-        return innermost(model.model)
-    members = getattr(model, "models", ()) if isinstance(model, Provider) else ()
-    return [inner for member in members for inner in innermost(member)] or [model]
+    model = layers(model)[-1]
+    return [inner for member in members_of(model) for inner in innermost(member)] or [model]
 
 
 class Recorder(Wrapper):

@@ -21,7 +21,7 @@ from nola_core.models.protocol import Reply, Request
 from nola_core.values.messages import AssistantMessage
 from nola_providers.formats.codec import WRONG_SHAPE
 from nola_providers.formats.turn import TurnPlan
-from nola_providers.http.endpoint import ErrorReport
+from nola_providers.http.faults import ErrorReport
 from nola_providers.schemas.nodes import Json
 from nola_providers.vendors.connection import SEND_LESS, overlaid
 from nola_providers.vendors.writer import Writer

@@ -17,7 +17,8 @@ from nola_providers.formats.profiles import Profile
 from nola_providers.formats.toolset import checksum
 from nola_providers.formats.transcript import Transcript
 from nola_providers.formats.turn import TurnPlan
-from nola_providers.http.endpoint import Endpoint, RejectedCall
+from nola_providers.http.endpoint import Endpoint
+from nola_providers.http.faults import RejectedCall
 from nola_providers.retry import retrying
 from nola_providers.schemas.nodes import Json
 from nola_providers.schemas.restore import Unwrapper, restore, unwrap

@@ -9,7 +9,9 @@ from nola_core.concurrency.io import BLOCKING, drive
 from nola_core.errors import ContextOverflow, LimitExceeded, ProviderError, Refused
 from nola_core.models.protocol import Request
 from nola_providers import constant, fallback, mock_provider, openai, with_retry
-from nola_providers.http.endpoint import Endpoint, Host, RejectedCall
+from nola_providers.http.endpoint import Endpoint
+from nola_providers.http.faults import RejectedCall
+from nola_providers.http.keys import Host
 from tests.support.chat import END, Blocking, piece, question, said
 from tests.support.server import Response, serve, sse
 
