@@ -4,6 +4,7 @@ import builtins
 import os
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -54,7 +55,6 @@ def find_module(name: str = "") -> Path:
 def run_module(name: str) -> None:
     """Like `python -m`, but it also finds a package in src/ that is not installed."""
     import runpy
-    from importlib.util import find_spec
 
     if not sys.flags.safe_path:
         sys.path[0] = os.getcwd()

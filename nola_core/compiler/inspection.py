@@ -3,6 +3,7 @@
 Pydantic, pdb and IPython all go through it, and would crash on a text that holds a bracket or an apostrophe.
 """
 
+import ast
 import inspect
 import linecache
 import sys
@@ -67,8 +68,6 @@ def _twin_lines(source: str) -> list[str]:
 @lru_cache(8)
 def _classes(source: str) -> tuple[list[str], list[tuple[str, int, int]]]:
     """The lowered lines, and each class's qualified name with its first line in the source and in those."""
-    import ast
-
     from nola_core.compiler.pipeline import lower
 
     lowered, found = lower(source, tolerant=True), []

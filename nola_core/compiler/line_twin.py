@@ -18,6 +18,7 @@ Among the arguments of ΩA, ΩI and ΩC, a list display is a tool list. A call i
 
 from collections.abc import Iterator
 from itertools import count
+from unicodedata import is_normalized
 
 from nola_core.compiler.nodes import Binding, CallIntent, Infer, Node, Parameter, Phrase, Text
 from nola_core.compiler.writer import Writer
@@ -99,6 +100,4 @@ def unused_letters(source: str) -> Iterator[str]:
 
 
 def _is_stable_letter(letter: str) -> bool:
-    from unicodedata import is_normalized
-
     return letter.isalpha() and letter.isidentifier() and is_normalized("NFKC", letter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import os
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
@@ -31,8 +32,6 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        import ipaddress
-
         try:
             number = ipaddress.ip_address(self.host)
         except ValueError:

@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import base64
 import enum
 import os
 import re
@@ -130,6 +131,4 @@ def hide_too(keys: tuple[str, ...], secrets: tuple[str, ...]) -> None:
 
 
 def basic(login: tuple[str, str]) -> str:
-    import base64
-
     return "Basic " + base64.b64encode(":".join(login).encode("utf-8")).decode("ascii")

@@ -19,6 +19,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
 from nola_core.concurrency import threads
@@ -91,8 +92,6 @@ def _exchange_class(blocking: bool, use_pyqwest: bool) -> Callable[[Route, Outgo
         from nola_providers.http.senders.blocking import BlockingExchange
 
         return BlockingExchange
-    from importlib.util import find_spec
-
     if use_pyqwest and find_spec("pyqwest"):
         from nola_providers.http.senders.fast import PyqwestExchange
 

@@ -11,6 +11,7 @@ import functools
 import ssl
 import time
 from collections import deque
+from importlib.util import find_spec
 from typing import Any, Generic, Protocol, TypeVar
 
 import httpcore
@@ -65,8 +66,6 @@ def _ssl_context(ca_file: str, ca_folder: str) -> ssl.SSLContext | None:
 
 
 def _require_socks() -> None:
-    from importlib.util import find_spec
-
     if find_spec("socksio") is None:
         raise misuse("a SOCKS proxy needs the socksio package", 'install it, as in: pip install "httpx[socks]"')
 
