@@ -41,16 +41,16 @@ def mcp(
     cwd: str | os.PathLike[str] | None = None,
     headers: Mapping[str, str] | None = None,
     timeout: float = 120.0,
-) -> Server:
+) -> McpServer:
     """A context manager, for `with` or `async with`, whose value is a group of an MCP server's tools.
 
     A command is started with `env` and `cwd`, and no shell. A URL is sent `headers`. `timeout` is in seconds, for
     connecting and for each call.
     """
-    return Server(command_or_url, dict(env or {}), cwd, dict(headers or {}), timeout)
+    return McpServer(command_or_url, dict(env or {}), cwd, dict(headers or {}), timeout)
 
 
-class Server:
+class McpServer:
     """How to reach a server. Each `with` makes a connection of its own."""
 
     def __init__(self, target: Any, env: dict[str, str], cwd: Any, headers: dict[str, str], timeout: float) -> None:
@@ -126,7 +126,7 @@ class Server:
 
 
 class _Connection:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: McpServer) -> None:
         self.tools: Future[list[Tool]] = Future()
         self.tools.set_running_or_notify_cancel()
         self._server = server

@@ -25,12 +25,12 @@ _MOVES_ON = (ProviderError, ModelTimeout, ContextOverflow)
 
 def fallback(models: Iterable[Model]) -> Model:
     """Ask the first model that can take the ask, and the next after a provider fault, a timeout or a full window."""
-    return _Team("fallback", models)
+    return _ModelGroup("fallback", models)
 
 
 def round_robin(models: Iterable[Model]) -> Model:
     """Like `fallback`, but each ask starts with the next model in turn."""
-    return _Team("round_robin", models)
+    return _ModelGroup("round_robin", models)
 
 
 class _Failure(NamedTuple):
@@ -40,7 +40,7 @@ class _Failure(NamedTuple):
     """When the member may be sent this request again, should an enclosing `with_retry` repeat it."""
 
 
-class _Team(Provider):
+class _ModelGroup(Provider):
     def __init__(self, kind: str, models: Iterable[Model]) -> None:
         self.kind = kind
         self.models = tuple(models) if isinstance(models, Iterable) else ()
@@ -57,7 +57,7 @@ class _Team(Provider):
         return f"{self.kind}({', '.join(map(identity, self.models))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Team, (self.kind, self.models)
+        return _ModelGroup, (self.kind, self.models)
 
     def pricings(self) -> Sequence[Pricing | None]:
         return [pricing for model in self.models for pricing in pricings(model)]

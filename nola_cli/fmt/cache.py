@@ -12,7 +12,7 @@ from nola_cli.fmt.ruff import find_ruff_bin
 from nola_core.errors import NolaError
 
 
-class Cache:
+class FormattedFiles:
     def __init__(self, root: Path) -> None:
         self._path = root / state.FOLDER / "fmt.json"
         self._tools = state.code_stamp(Path(__file__).parent, Path(find_ruff_bin()))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nola_cli import fmt
 from nola_cli.files import replace_source, source_bytes
-from nola_cli.fmt.cache import Cache
+from nola_cli.fmt.cache import FormattedFiles
 from nola_cli.fmt.ruff import Style, Styles, included
 from nola_cli.output import count, note, print_diff, print_error, short_path
 from nola_cli.project import root_of, walk
@@ -21,7 +21,7 @@ _BATCH_BYTES = 400_000  # A tree takes about 100 times the memory of its source.
 
 def run(*given: str, check: bool = False, diff: bool = False) -> int:
     paths = list(given) or ["."]
-    styles, cache = Styles(), Cache(root_of(paths[0]))
+    styles, cache = Styles(), FormattedFiles(root_of(paths[0]))
     files = _files(paths, styles)
     changed = failed = 0
     for path, before, after in _format(files, styles, cache):
@@ -66,7 +66,9 @@ def _files(paths: list[str], styles: Styles) -> list[Path]:
     return sorted(files)
 
 
-def _format(files: list[Path], styles: Styles, cache: Cache) -> Iterator[tuple[Path, bytes, bytes | NolaError]]:
+def _format(
+    files: list[Path], styles: Styles, cache: FormattedFiles
+) -> Iterator[tuple[Path, bytes, bytes | NolaError]]:
     """Each file that is not known to be formatted, with its content before and after."""
     by_style: dict[Style, list[Path]] = defaultdict(list)
     for path in files:

@@ -3,7 +3,7 @@
 - ruff gets the module with a stand-in for each phrase (stand_ins.py).
 - The Python inside a phrase (a value, tool list, call or type) goes to ruff apart, at its real indent and column. It
   may hold more stand-ins.
-- One call to ruff serves many files. So a layout that lacks an answer notes what it wants and raises `Waiting`; its
+- One call to ruff serves many files. So a layout that lacks an answer notes what it wants and raises `NeedsRuff`; its
   caller gets the answers, and runs it again.
 """
 
@@ -15,7 +15,7 @@ import libcst as cst
 
 from nola_cli.fmt.pieces import Piece, reindent, take_apart
 from nola_cli.fmt.ruff import Style
-from nola_cli.fmt.stand_ins import Form, Place, StandIns, on_one_line
+from nola_cli.fmt.stand_ins import Form, StandIns, StandInSite, on_one_line
 from nola_cli.tree import Tree, nodes
 from nola_cli.tree.nodes import Span
 
@@ -29,8 +29,8 @@ _TIDY = re.compile(rf"(?:\[{_NAMES}\]|\.?{_NAME}(?:\[{_NAMES}\]|\((?:{_NAMES})?\
 _OPENING = re.compile(r"[^([{\n]*.?")
 
 
-class Waiting(Exception):
-    pass
+class NeedsRuff(Exception):
+    """The layout cannot go on until ruff has formatted the code in its `question()`."""
 
 
 class Margin(NamedTuple):
@@ -40,7 +40,7 @@ class Margin(NamedTuple):
     in_brackets: bool
 
 
-class Layout:
+class SourceLayout:
     def __init__(self, tree: Tree, style: Style) -> None:
         self.tree, self._source, self._style = tree, tree.source, style
         self._stand_ins = StandIns(tree)
@@ -67,7 +67,7 @@ class Layout:
     def _ruff(self, code: str) -> str:
         if code not in self._answers:
             self._wanted[code] = None
-            raise Waiting
+            raise NeedsRuff
         return self._answers[code]
 
     def _width(self, text: str) -> int:
@@ -88,7 +88,7 @@ class Layout:
         """Put the nodes back into formatted code."""
         text, position, line = [], 0, ""
 
-        def put(pair: tuple[Form, Place]) -> None:
+        def put(pair: tuple[Form, StandInSite]) -> None:
             nonlocal position, line
             form, place = pair
             between, position = code[position : place.span[0]], place.span[1]
@@ -101,7 +101,7 @@ class Layout:
             text.extend([between, written])
             line += written
 
-        _each(put, zip(forms, self._stand_ins.places(code), strict=True))
+        _each(put, zip(forms, self._stand_ins.sites(code), strict=True))
         return "".join([*text, code[position:]])
 
     def _formatted(self, span: Span, indent: str, column: int) -> tuple[str, list[Form], int]:
@@ -235,8 +235,8 @@ def _each(step: Callable[[T], R], items: Iterable[T]) -> list[R]:
     for item in items:
         try:
             results.append(step(item))
-        except Waiting:
+        except NeedsRuff:
             is_waiting = True
     if is_waiting:
-        raise Waiting
+        raise NeedsRuff
     return results

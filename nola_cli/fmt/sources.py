@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nola_cli import tree
 from nola_cli.fmt import meaning
-from nola_cli.fmt.layout import Layout, Waiting
+from nola_cli.fmt.layout import NeedsRuff, SourceLayout
 from nola_cli.fmt.ruff import Style, Styles, format_all
 from nola_core.compiler import parse
 from nola_core.compiler.scanner import scan
@@ -71,13 +71,13 @@ def _settled(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
 
 def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError]:
     results: dict[Path, str | NolaError] = {}
-    layouts: dict[Path, Layout] = {}
+    layouts: dict[Path, SourceLayout] = {}
     for path, text in texts.items():
         text += "" if text[-1:] in "\n" else "\n"
         try:
             if (found := scan(text)).problems:
                 raise _fault(path, "it would not compile")
-            layouts[path] = Layout(tree.parse(text, str(path), found), style)
+            layouts[path] = SourceLayout(tree.parse(text, str(path), found), style)
         except NolaError as refusal:
             results[path] = refusal
     while layouts:
@@ -86,7 +86,7 @@ def _lay_out(texts: dict[Path, str], style: Style) -> dict[Path, str | NolaError
                 results[path] = layout.result()
                 if results[path] != texts[path]:
                     layout.tree.verify()
-            except Waiting:
+            except NeedsRuff:
                 pass
             except NolaError as refusal:
                 results[path] = refusal

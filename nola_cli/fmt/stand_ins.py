@@ -27,7 +27,7 @@ _FAR = 1000  # No line is this wide, and a longer one is not measured to its end
 Form = nodes.Phrase | nodes.Text  # A text has a stand-in of its own only as the marker of a call.
 
 
-class Place(NamedTuple):
+class StandInSite(NamedTuple):
     """Where a stand-in is in ruff's output."""
 
     span: Span
@@ -94,7 +94,7 @@ class StandIns:
         """Put back each `infer`, and the dot of each context parameter and binding."""
         return re.sub(rf"def([ \t\\\n]+){self._infer}_{{5}}", r"infer def\1", text).replace(self._dot, ".")
 
-    def places(self, code: str) -> Iterator[Place]:
+    def sites(self, code: str) -> Iterator[StandInSite]:
         if self._tag not in code:
             return
         marks = [(-1, "\n", 0), *_landmarks(code), (len(code), "\n", 0)]
@@ -109,7 +109,7 @@ class StandIns:
             head = code[breaks[line - 1] + 1 : min(at, breaks[line - 1] + _FAR)]
             rest = code[position : min(breaks[line], position + _FAR)].partition(self._tag)[0].partition("\n")[0]
             indent, depth = head[: len(head) - len(head.lstrip())], marks[bisect_right(starts, at) - 1][2]
-            yield Place(found.span(), bool(found[1]), indent, depth > 0, rest.rstrip())
+            yield StandInSite(found.span(), bool(found[1]), indent, depth > 0, rest.rstrip())
 
 
 def _wraps_itself(value: nodes.Phrase, tree: Tree) -> bool:

@@ -24,7 +24,7 @@ _CONTEXT = nodes.ContextStatement | nodes.ContextName
 
 
 @dataclass
-class Call:
+class ConvertibleCall:
     node: cst.BaseExpression
     """What the ask replaces: the call, with any `await` and any `.output_parsed`."""
     is_awaited: bool
@@ -81,7 +81,7 @@ def obstacle_in_file(source: Source) -> str:
     return ""
 
 
-def read_call(source: Source, call: cst.Call) -> Call:
+def read_call(source: Source, call: cst.Call) -> ConvertibleCall:
     method = last_name(call.func)
     if method not in ("create", "parse", *_STREAMS):
         raise CannotConvert(f"`{method}` does not simply return the typed answer")
@@ -125,7 +125,9 @@ def read_call(source: Source, call: cst.Call) -> Call:
         if any(isinstance(source.parent[read], _TESTS) for read in reads or [node]):
             raise CannotConvert("its answer is tested for None, and an ask raises `Refused` instead")
         notes.append("a refusal now raises `Refused` where it gave None, and an invalid answer is sent back")
-    return Call(node, is_awaited, client, parts, returns, model, model_code, params, timeout, corrections, reads, notes)
+    return ConvertibleCall(
+        node, is_awaited, client, parts, returns, model, model_code, params, timeout, corrections, reads, notes
+    )
 
 
 def _check_place(source: Source, call: cst.Call) -> None:

@@ -9,7 +9,7 @@ import libcst as cst
 
 from nola_cli.check.findings import Edit, edited
 from nola_cli.files import file_error, replace_source, source_bytes
-from nola_cli.migrate.calls import Call, find_calls, obstacle_in_file, read_call
+from nola_cli.migrate.calls import ConvertibleCall, find_calls, obstacle_in_file, read_call
 from nola_cli.migrate.clients import client_node
 from nola_cli.migrate.source import CannotConvert, Source, last_name
 from nola_cli.migrate.writing import config_name, fits_syntax, plain_ask, quoted, syntax_ask
@@ -113,7 +113,7 @@ def _convert_calls(source: Source, result: Converted, in_syntax: bool) -> list[t
     return remarks
 
 
-def _add_to_config(result: Converted, call: Call, in_syntax: bool) -> None:
+def _add_to_config(result: Converted, call: ConvertibleCall, in_syntax: bool) -> None:
     if call.model:
         options = "".join(f", {name}={code}" for name, code in call.client.options.items())
         result.models[config_name(call, in_syntax)] = f"{call.client.vendor}({quoted(call.model)}{options})"

@@ -6,7 +6,7 @@ import re
 import libcst as cst
 from libcst.matchers import Comment, findall
 
-from nola_cli.migrate.calls import Call
+from nola_cli.migrate.calls import ConvertibleCall
 from nola_cli.migrate.messages import Code, Part, Words
 from nola_cli.migrate.source import Source, last_name
 from nola_core.compiler.scanner.texts import unfilled_fields
@@ -16,7 +16,7 @@ _CHUNK = re.compile(r"[^\n]{0,80}(?:\n+|\Z)|[^\n]{1,80} |[^ \n]+ ?| ")
 _STATEMENTS = cst.Assign | cst.AnnAssign | cst.Return | cst.Expr
 
 
-def config_name(call: Call, in_syntax: bool) -> str:
+def config_name(call: ConvertibleCall, in_syntax: bool) -> str:
     """The model's name in the config. One model at two addresses gets two names."""
     if call.model_code:
         return call.model
@@ -38,7 +38,7 @@ def fits_syntax(written: cst.BaseExpression) -> bool:
     )
 
 
-def plain_ask(source: Source, call: Call, ask: str) -> str:
+def plain_ask(source: Source, call: ConvertibleCall, ask: str) -> str:
     arguments = [*map(_argument, call.parts), [f"returns={_type(source, call)}"]]
     lines = [line for *first, last in arguments for line in (*first, f"{last},")]
     one_line = ", ".join(" ".join(argument) for argument in arguments)
@@ -46,7 +46,7 @@ def plain_ask(source: Source, call: Call, ask: str) -> str:
     return _awaited(source, call, f"await {code}") if call.is_awaited else f"{code}.run()"
 
 
-def syntax_ask(source: Source, call: Call) -> str:
+def syntax_ask(source: Source, call: ConvertibleCall) -> str:
     lines: list[str] = []
     for before, part in zip([Code(""), *call.parts], call.parts, strict=False):
         if isinstance(part, list):
@@ -71,11 +71,11 @@ def syntax_ask(source: Source, call: Call) -> str:
     return f"{code}.run()"
 
 
-def _awaited(source: Source, call: Call, code: str) -> str:
+def _awaited(source: Source, call: ConvertibleCall, code: str) -> str:
     return code if call.node.lpar or isinstance(source.parent[call.node], _STATEMENTS) else f"({code})"
 
 
-def _type(source: Source, call: Call) -> str:
+def _type(source: Source, call: ConvertibleCall) -> str:
     return source.code(call.returns) if fits_syntax(call.returns) else source.operand(call.returns)
 
 
@@ -83,14 +83,14 @@ def _is_name_path(code: str) -> bool:
     return all(name.isidentifier() for name in code.split("."))
 
 
-def _settings(call: Call, in_syntax: bool) -> str:
+def _settings(call: ConvertibleCall, in_syntax: bool) -> str:
     code = f".with_model({call.model_code or quoted(config_name(call, in_syntax))})"
     if call.params:
         code += f".with_params({', '.join(f'{name}={value}' for name, value in call.params.items())})"
     return code + (f".with_timeout({call.timeout})" if call.timeout else "")
 
 
-def _laid_out(source: Source, call: Call, lines: list[str], one_line: str) -> str:
+def _laid_out(source: Source, call: ConvertibleCall, lines: list[str], one_line: str) -> str:
     """What goes between the parentheses. The comments of the old call come first."""
     text, module = source.tree.source, source.tree.module
     start, end = source.tree.span(call.node)

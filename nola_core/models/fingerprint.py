@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nola_core.models.schema_shape import Data as Data
-from nola_core.models.schema_shape import Shape, canonical, field_order, shape_of
+from nola_core.models.schema_shape import StoredSchema, canonical, field_order, shape_of
 from nola_core.models.schema_shape import digest as digest
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def _hash_turn(hashed: hashlib._Hash, node: History) -> hashlib._Hash:
 
 
 def _digest_of(schema: Data) -> str:
-    return schema.digest if isinstance(schema, Shape) else digest(schema)
+    return schema.digest if isinstance(schema, StoredSchema) else digest(schema)
 
 
 def _result(message: ToolMessage) -> Data:

@@ -51,16 +51,16 @@ def digest(data: Any) -> str:
     return hashlib.sha256(canonical(data)).hexdigest()[:32]
 
 
-class Shape(Data):
+class StoredSchema(Data):
     """A schema in the form that ledgers store."""
 
     __slots__ = ("digest",)
     digest: str
 
 
-def shape_of(schema: Data) -> Shape:
-    def make() -> Shape:
-        shape = Shape(_without_names(schema))
+def shape_of(schema: Data) -> StoredSchema:
+    def make() -> StoredSchema:
+        shape = StoredSchema(_without_names(schema))
         shape.digest = digest(shape)
         return shape
 

@@ -13,7 +13,7 @@ from nola_core.concurrency.io import IO
 from nola_core.errors import ReplayMiss
 from nola_core.models.protocol import Attempt, Model, Outcome, Provider, Reply, Request
 from nola_providers.ledger.entries import reply_of
-from nola_providers.ledger.indexing import CompactTable, Index, index_of
+from nola_providers.ledger.indexing import CompactTable, LedgerIndex, index_of
 from nola_providers.ledger.picking import (
     Candidates,
     Position,
@@ -131,7 +131,7 @@ class Cached(Recorder):
         return progress.entry()
 
 
-class _Offsets(Index):
+class _Offsets(LedgerIndex):
     """Where in the file the recordings are, by model, position and sample."""
 
     keeps_failures = False

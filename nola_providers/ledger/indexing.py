@@ -21,7 +21,7 @@ _BUCKETS = 256
 _PAIR = struct.Struct("qq")
 
 
-class Index:
+class LedgerIndex:
     """Reads only what was appended since it last looked. Hold `lock` while using one."""
 
     _offset: int
@@ -103,7 +103,7 @@ class CompactTable:
         return bool(self.find(key)[0])
 
 
-T = TypeVar("T", bound=Index)
+T = TypeVar("T", bound=LedgerIndex)
 _indexes: Cache[Any] = Cache(_INDEXES_KEPT)
 
 

@@ -14,7 +14,7 @@ from nola_core.models.prices import Pricing
 from nola_core.models.protocol import Attempt, Provider, Reply, Request
 from nola_core.schema.tool_lists import offer
 from nola_providers.ledger.entries import recorded_result, reply_of
-from nola_providers.ledger.indexing import Index, index_of
+from nola_providers.ledger.indexing import LedgerIndex, index_of
 from nola_providers.ledger.masks import Mask, restore_response
 from nola_providers.ledger.picking import (
     Position,
@@ -164,7 +164,7 @@ def _tool_names(tools: Iterable[Any]) -> frozenset[str]:
     return frozenset(names)
 
 
-class _LoadedLedger(Index):
+class _LoadedLedger(LedgerIndex):
     """A whole ledger in memory, by the fingerprint of each recording's first turn."""
 
     def __init__(self, path: Path, mask: Mask) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.models.fingerprint import Data, History, digest
-from nola_providers.ledger.indexing import CompactTable, Index, index_of
+from nola_providers.ledger.indexing import CompactTable, LedgerIndex, index_of
 from nola_providers.ledger.reading import VERSION, Entry, SharedLine
 from nola_providers.ledger.writing import append
 
@@ -83,7 +83,7 @@ def _encoded(entries: list[Entry]) -> bytes:
     return "".join([jsontext.dumps(entry) + "\n" for entry in entries]).encode("utf-8")
 
 
-class _StoredIds(Index):
+class _StoredIds(LedgerIndex):
     """Which shared lines a file has."""
 
     def clear(self) -> None:

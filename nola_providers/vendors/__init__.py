@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from typing import Literal, TypedDict, Unpack
 
     from nola_core.concurrency.io import IO
-    from nola_providers.vendors.connection import Connection
+    from nola_providers.vendors.connection import HostedModel
 
     class Access(TypedDict, total=False):
         api_key: str | Callable[[], str | Awaitable[str]] | None
@@ -156,9 +156,9 @@ class Vendor(Provider):
             self.supports = frozenset({"tools", "media"} if options.get("tool_use", True) else {"media"})
         self._vendor = vendor
         self._options = options
-        self._connection: Connection | None = None
+        self._connection: HostedModel | None = None
 
-    def _connect(self) -> Connection:
+    def _connect(self) -> HostedModel:
         if self._connection is None:
             from nola_providers.vendors.connect import connect
 

@@ -13,13 +13,13 @@ import httpx
 
 from nola_core.errors import NolaError, ProviderError, missing_extra
 from nola_core.redaction import redact
-from nola_providers.vendors.hosts import Location, Options, setting
+from nola_providers.vendors.hosts import GivenOptions, HostLocation, setting
 
 Signer = Callable[[httpx.Request], None]
 """Adds the credentials to a request's headers."""
 
 
-def _bedrock(location: Location, options: Options) -> Signer:
+def _bedrock(location: HostLocation, options: GivenOptions) -> Signer:
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest
     from botocore.session import Session
@@ -41,7 +41,7 @@ def _bedrock(location: Location, options: Options) -> Signer:
     return sign
 
 
-def _vertex(location: Location, options: Options) -> Signer:
+def _vertex(location: HostLocation, options: GivenOptions) -> Signer:
     import google.auth
     from google.auth.transport.requests import Request
 
@@ -55,7 +55,7 @@ def _vertex(location: Location, options: Options) -> Signer:
     return sign
 
 
-def _azure(location: Location, options: Options) -> Signer:
+def _azure(location: HostLocation, options: GivenOptions) -> Signer:
     from azure.identity import DefaultAzureCredential, get_bearer_token_provider
 
     scope = "https://ai.azure.com" if location.api == "messages" else "https://cognitiveservices.azure.com"
@@ -67,7 +67,7 @@ def _azure(location: Location, options: Options) -> Signer:
     return sign
 
 
-_CLOUDS: dict[str, tuple[Callable[[Location, Options], Signer], str]] = {
+_CLOUDS: dict[str, tuple[Callable[[HostLocation, GivenOptions], Signer], str]] = {
     "bedrock": (_bedrock, "sign in with `aws sso login`, set AWS_BEARER_TOKEN_BEDROCK"),
     "vertex": (_vertex, "sign in with `gcloud auth application-default login`, set GOOGLE_APPLICATION_CREDENTIALS"),
     "azure": (_azure, "sign in with `az login`, set AZURE_OPENAI_API_KEY"),
@@ -77,7 +77,7 @@ _CLOUDS: dict[str, tuple[Callable[[Location, Options], Signer], str]] = {
 class CloudAuth(httpx.Auth):
     requires_request_body = True
 
-    def __init__(self, cloud: str, location: Location, options: Options) -> None:
+    def __init__(self, cloud: str, location: HostLocation, options: GivenOptions) -> None:
         self._cloud, self._location, self._options = cloud, location, options
         self._signer: Signer | None = None
         self._lock = threading.Lock()  # So that many requests at once renew a token only once.

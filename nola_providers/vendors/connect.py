@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from nola_providers.formats.codec import Codec
 from nola_providers.formats.profiles import profile_for
 from nola_providers.http.endpoint import Endpoint
-from nola_providers.vendors.connection import Connection
-from nola_providers.vendors.hosts import HOSTS, LOCATORS, Location, Options
-from nola_providers.vendors.ollama_window import CompatibleWriter, OllamaWriter, explain_ollama
-from nola_providers.vendors.writer import Writer
+from nola_providers.vendors.connection import HostedModel
+from nola_providers.vendors.hosts import HOSTS, LOCATORS, GivenOptions, HostLocation
+from nola_providers.vendors.ollama_window import CompatibleModel, OllamaModel, explain_ollama
+from nola_providers.vendors.writer import TextModel
 
 CODECS = {"chat": "Chat", "responses": "Responses", "messages": "Messages", "gemini": "Gemini", "ollama": "Ollama"}
 """Each codec's class, by its module in `formats`, which is also the value of `api=`."""
@@ -21,7 +21,7 @@ _ENDPOINT_OPTIONS = ("api_key", "api_key_env", "auth", "base_url", "headers", "t
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 
 
-def connect(vendor: str, model: str, options: Options) -> Connection:
+def connect(vendor: str, model: str, options: GivenOptions) -> HostedModel:
     access = {key: options[key] for key in _ENDPOINT_OPTIONS if key in options}
     if vendor in LOCATORS:
         location = LOCATORS[vendor](model, options)
@@ -34,7 +34,7 @@ def connect(vendor: str, model: str, options: Options) -> Connection:
             access["auth"] = CloudAuth(vendor, location, options)
     else:
         is_vendor = Endpoint(HOSTS[vendor], **access).is_vendor
-        location = Location(
+        location = HostLocation(
             HOSTS[vendor], _APIS.get(vendor) or options.get("api") or ("responses" if is_vendor else "chat")
         )
     endpoint = Endpoint(location.host, **access)
@@ -44,21 +44,21 @@ def connect(vendor: str, model: str, options: Options) -> Connection:
         host = location.host._replace(auth_header=profile.auth_header, auth_prefix="", bearer_tokens=True)
         endpoint = Endpoint(host, **access)
     if vendor == "typesafe":
-        from nola_providers.vendors.decider import Decider
+        from nola_providers.vendors.decider import DecisionModel
 
-        return Decider(endpoint, model, options, profile)
+        return DecisionModel(endpoint, model, options, profile)
     codec = codec_for(location.api)
     if vendor == "ollama":
-        return OllamaWriter(endpoint, model, options, profile, codec, location)
+        return OllamaModel(endpoint, model, options, profile, codec, location)
     if profile.prices:  # A host that we know.
-        return Writer(endpoint, model, options, profile, codec, location)
+        return TextModel(endpoint, model, options, profile, codec, location)
 
-    def as_ollama() -> OllamaWriter:
+    def as_ollama() -> OllamaModel:
         native = connect("ollama", model, {**options, "base_url": endpoint.base_url, "params": {}})
-        assert isinstance(native, OllamaWriter)
+        assert isinstance(native, OllamaModel)
         return native
 
-    return CompatibleWriter(endpoint, model, options, profile, codec, location, as_ollama=as_ollama)
+    return CompatibleModel(endpoint, model, options, profile, codec, location, as_ollama=as_ollama)
 
 
 @cache
@@ -68,7 +68,7 @@ def codec_for(api: str) -> Codec:
     return codec
 
 
-def _has_credentials(location: Location, options: Options) -> bool:
+def _has_credentials(location: HostLocation, options: GivenOptions) -> bool:
     if "api_key" in options or options.get("api_key_env") or options.get("auth"):
         return True
     in_headers = any(str(name).lower() in _KEY_HEADERS for name in options.get("headers") or ())

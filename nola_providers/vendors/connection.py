@@ -21,7 +21,7 @@ _FREE = Price(input=0, output=0)
 SEND_LESS = "send less, such as fewer values or a shorter history, or pick a model with a larger window"
 
 
-class Connection:
+class HostedModel:
     format: str
 
     def __init__(self, endpoint: Endpoint, model: str, options: Mapping[str, Any], profile: Profile) -> None:

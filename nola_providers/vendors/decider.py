@@ -9,10 +9,10 @@ from nola_providers.formats import systemone
 from nola_providers.formats.codec import WRONG_SHAPE
 from nola_providers.retry import retrying
 from nola_providers.schemas.nodes import Json
-from nola_providers.vendors.connection import Connection
+from nola_providers.vendors.connection import HostedModel
 
 
-class Decider(Connection):
+class DecisionModel(HostedModel):
     format = "systemone"
 
     def why_unsupported(self, request: Request) -> NolaError | None:

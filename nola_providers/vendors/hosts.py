@@ -11,7 +11,8 @@ from nola_providers.http.address import parse
 from nola_providers.http.keys import Host
 from nola_providers.wrapping import misuse
 
-Options = Mapping[str, Any]
+GivenOptions = Mapping[str, Any]
+"""The keyword arguments that a function such as `bedrock(...)` was given."""
 
 _BEARER = ("Authorization", "Bearer ")
 _MESSAGES_VERSION = "2026-10-21"
@@ -47,7 +48,7 @@ _VARIABLES = {
 _AZURE_URL = r"https://([^./]+)\.(openai|services\.ai|cognitiveservices)\.azure\.com(/.*)?"
 
 
-class Location(NamedTuple):
+class HostLocation(NamedTuple):
     """The address of a vendor that has many. The `base_url` option, if any, is already in `host`."""
 
     host: Host
@@ -56,11 +57,11 @@ class Location(NamedTuple):
     """What picks the profile, if not the URL's own host name. A cloud behaves alike behind a private address."""
     paths: tuple[str, str] | None = None
     """The path of a plain request and of a streamed one, if they are not the format's own."""
-    body: Options | None = None
+    body: Mapping[str, Any] | None = None
     """What the host wants changed in the format's body, written as `provider_options` are."""
 
 
-def setting(name: str, options: Options, default: str = "") -> str:
+def setting(name: str, options: GivenOptions, default: str = "") -> str:
     """A cloud's region, project, location or resource: the option, or else the cloud's usual variables."""
     sources = [(f"`{name}`", options.get(name)), *((each, os.environ.get(each)) for each in _VARIABLES[name])]
     for source, value in sources:
@@ -75,19 +76,19 @@ def setting(name: str, options: Options, default: str = "") -> str:
     raise misuse(f"no {name} is set for this model", f"pass {name}=, or set {_VARIABLES[name][0]}")
 
 
-def _given_url(options: Options) -> str:
+def _given_url(options: GivenOptions) -> str:
     url = str(options.get("base_url") or "").strip().rstrip("/")
     if options.get("base_url") is not None and parse(url) is None:
         raise misuse("`base_url` is not an http or https URL", "write it whole, such as https://gateway.example/v1")
     return url
 
 
-def _ollama(model: str, options: Options) -> Location:
+def _ollama(model: str, options: GivenOptions) -> HostLocation:
     url = re.sub(r"/(v1|api)$", "", _given_url(options) or _ollama_host())
     if (address := parse(url)) is None:
         raise misuse("OLLAMA_HOST is not an address", "set it to something like 127.0.0.1:11434, or unset it")
     keys = ("OLLAMA_API_KEY",) if address.origin == "https://ollama.com" else ()
-    return Location(Host(f"Ollama at {address.authority}", url, keys, "", *_BEARER, needs_key=bool(keys)), "ollama")
+    return HostLocation(Host(f"Ollama at {address.authority}", url, keys, "", *_BEARER, needs_key=bool(keys)), "ollama")
 
 
 def _ollama_host() -> str:
@@ -103,7 +104,7 @@ def _ollama_host() -> str:
     return f"http://{host}:{port}{slash}{path}"
 
 
-def _bedrock(model: str, options: Options) -> Location:
+def _bedrock(model: str, options: GivenOptions) -> HostLocation:
     name = model.lower()
     api = options.get("api") or (
         "messages" if "claude" in name else "responses" if re.search(r"gpt-\d", name) else "chat"
@@ -113,10 +114,10 @@ def _bedrock(model: str, options: Options) -> Location:
     version = "2023-06-01" if re.fullmatch(_CLAUDE_BEFORE_4_7, name) else _MESSAGES_VERSION
     headers = {"anthropic-version": version} if api == "messages" else {}
     host = Host("Bedrock", url, ("AWS_BEARER_TOKEN_BEDROCK",), "", *_BEARER, headers)
-    return Location(host, api, "bedrock-mantle.any.api.aws")
+    return HostLocation(host, api, "bedrock-mantle.any.api.aws")
 
 
-def _vertex(model: str, options: Options) -> Location:
+def _vertex(model: str, options: GivenOptions) -> HostLocation:
     name = model.lower()
     api = options.get("api") or (
         "messages" if "claude" in name else "chat" if re.match(r"(?!models/).*/", name) else "gemini"
@@ -131,7 +132,7 @@ def _vertex(model: str, options: Options) -> Location:
     }[api]
     url = f"{re.sub(r'/v1(beta1)?$', '', origin)}/{version}/projects/{project}/locations/{location}/{service}"
     path = f"/models/{quote(model.removeprefix('models/'), safe='@')}"
-    return Location(
+    return HostLocation(
         Host("Vertex AI", url, (), "", *_BEARER),
         api,
         "aiplatform.googleapis.com",
@@ -140,7 +141,7 @@ def _vertex(model: str, options: Options) -> Location:
     )
 
 
-def _azure(model: str, options: Options) -> Location:
+def _azure(model: str, options: GivenOptions) -> HostLocation:
     name = model.lower()
     api = options.get("api") or (
         "messages" if "claude" in name else "chat" if re.fullmatch(OPEN_MODELS, name) else "responses"
@@ -152,10 +153,10 @@ def _azure(model: str, options: Options) -> Location:
     else:
         url = _given_url(options) or f"https://{setting('resource', options)}.openai.azure.com/openai/v1"
         host = Host("Azure", url, ("AZURE_OPENAI_API_KEY",), "", "api-key", bearer_tokens=True)
-    return Location(host, api, "any.openai.azure.com")
+    return HostLocation(host, api, "any.openai.azure.com")
 
 
-LOCATORS: dict[str, Callable[[str, Options], Location]] = {
+LOCATORS: dict[str, Callable[[str, GivenOptions], HostLocation]] = {
     "ollama": _ollama,
     "bedrock": _bedrock,
     "vertex": _vertex,

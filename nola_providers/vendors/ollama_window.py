@@ -24,7 +24,7 @@ from nola_providers.formats.turn import TurnPlan
 from nola_providers.http.faults import ErrorReport
 from nola_providers.schemas.nodes import Json
 from nola_providers.vendors.connection import SEND_LESS, overlaid
-from nola_providers.vendors.writer import Writer
+from nola_providers.vendors.writer import TextModel
 
 _SMALLEST_WINDOW = 4096
 _ROOM_FOR_A_REPLY = 1024
@@ -49,7 +49,7 @@ def explain_ollama(model: str, report: ErrorReport) -> NolaError | None:
     return None
 
 
-class OllamaWriter(Writer):
+class OllamaModel(TextModel):
     _info: _ModelInfo | None = None
     _window = 0
     """The window that an earlier request needed. It is kept, since each change makes Ollama load the model again."""
@@ -134,17 +134,17 @@ class OllamaWriter(Writer):
         return True
 
 
-class CompatibleWriter(Writer):
+class CompatibleModel(TextModel):
     """A model at a host that we do not know, which may turn out to be Ollama."""
 
-    def __init__(self, *parts: Any, as_ollama: Callable[[], OllamaWriter]) -> None:
+    def __init__(self, *parts: Any, as_ollama: Callable[[], OllamaModel]) -> None:
         super().__init__(*parts)
         self._as_ollama = as_ollama
         # Only its Chat Completions replies name it, so for the other formats its port has to.
         self._on_its_port = self.format != "Chat Completions" and urlsplit(self.endpoint.base_url).port == 11434
 
     @cached_property
-    def _ollama(self) -> OllamaWriter:
+    def _ollama(self) -> OllamaModel:
         return self._as_ollama()
 
     async def attempt(self, request: Request, io: IO, turn: TurnPlan, body: Json) -> Reply:

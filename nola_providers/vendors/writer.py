@@ -22,14 +22,14 @@ from nola_providers.http.faults import RejectedCall
 from nola_providers.retry import retrying
 from nola_providers.schemas.nodes import Json
 from nola_providers.schemas.restore import Unwrapper, restore, unwrap
-from nola_providers.vendors.connection import Connection, overlaid
-from nola_providers.vendors.hosts import Location
+from nola_providers.vendors.connection import HostedModel, overlaid
+from nola_providers.vendors.hosts import HostLocation
 
 _MAX_PAUSES = 8
 _UNREADABLE = (NoAnswer, *WRONG_SHAPE)
 
 
-class Writer(Connection):
+class TextModel(HostedModel):
     def __init__(
         self,
         endpoint: Endpoint,
@@ -37,7 +37,7 @@ class Writer(Connection):
         options: Mapping[str, Any],
         profile: Profile,
         codec: Codec,
-        location: Location,
+        location: HostLocation,
     ) -> None:
         super().__init__(endpoint, model, options, profile)
         self.codec, self.format = codec, codec.name

@@ -20,7 +20,7 @@ from nola_core import Tool, jsontext
 from nola_core.concurrency.asyncio_io import AWAITED
 from nola_core.errors import LimitExceeded
 from nola_router.playground.pages import page
-from nola_router.playground.runs import Run
+from nola_router.playground.runs import Submission
 from nola_router.router import MAX_QUERY, Router, check_query
 
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -53,7 +53,7 @@ class Playground:
 
     def __init__(self, router: Router, authorize: Authorize, examples: Sequence[str]) -> None:
         self.router, self._authorize, self._examples = router, authorize, list(examples)
-        self._runs: dict[str, tuple[Run, asyncio.Task[None]]] = {}
+        self._runs: dict[str, tuple[Submission, asyncio.Task[None]]] = {}
         self._one_at_a_time = asyncio.Lock()
 
     def app(self) -> Starlette:
@@ -68,7 +68,7 @@ class Playground:
             ]
         )
 
-    async def execute(self, run: Run) -> None:
+    async def execute(self, run: Submission) -> None:
         """Run the query. Cancelling this stops it."""
         await run.route(self.router, AWAITED)
 
@@ -124,7 +124,7 @@ class Playground:
         if run_id not in self._runs:
             for old in [name for name, (_, task) in self._runs.items() if task.done()][:-_RUNS_KEPT]:
                 del self._runs[old]
-            run = Run(query)
+            run = Submission(query)
             self._runs[run_id] = run, asyncio.create_task(self._take_turn(run))
         run, task = self._runs[run_id]
         if run.result.query != query:
@@ -132,7 +132,7 @@ class Playground:
         await asyncio.wait([task])  # Unlike `await task`, this leaves the query running if the request is dropped.
         return _json(run.as_data())
 
-    async def _take_turn(self, run: Run) -> None:
+    async def _take_turn(self, run: Submission) -> None:
         try:
             async with self._one_at_a_time:
                 await self.execute(run)
@@ -159,7 +159,7 @@ class Playground:
         return await self._progress(request)
 
 
-def _cancel(run: Run, task: asyncio.Task[None]) -> None:
+def _cancel(run: Submission, task: asyncio.Task[None]) -> None:
     run.stop_requested = True
     task.get_loop().call_soon(task.cancel)  # By then a new task has started, and so can record that it was stopped.
 

@@ -16,7 +16,7 @@ _STOPS = (Cancelled, asyncio.CancelledError)
 _LONGEST_SHOWN = 100_000
 
 
-class Run:
+class Submission:
     def __init__(self, query: str) -> None:
         self.result = RouteResult(query)
         self.state: Literal["waiting", "running", "done", "stopped", "failed"] = "waiting"

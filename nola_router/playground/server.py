@@ -28,7 +28,7 @@ from nola_core.concurrency.jobs import Cancelled
 from nola_router.models import models_in_force
 from nola_router.playground.asgi import Playground
 from nola_router.playground.pages import page
-from nola_router.playground.runs import Run
+from nola_router.playground.runs import Submission
 from nola_router.router import Router
 
 _LOOPBACK = "127.0.0.1"
@@ -66,8 +66,8 @@ class _Standalone(Playground):
     def __init__(self, router: Router, examples: Sequence[str]) -> None:
         super().__init__(router, self._holds_token, examples)
         self.token = secrets.token_urlsafe(32)
-        self._queue: SimpleQueue[tuple[Run, Future[None]]] = SimpleQueue()
-        self._current: Run | None = None
+        self._queue: SimpleQueue[tuple[Submission, Future[None]]] = SimpleQueue()
+        self._current: Submission | None = None
         self._signal_is_ours = False
 
     async def _holds_token(self, request: Request) -> bool:
@@ -82,7 +82,7 @@ class _Standalone(Playground):
             return page("token.html", 401)
         return PlainTextResponse("This page's token is out of date. Open the address that `nola route` printed.", 401)
 
-    async def execute(self, run: Run) -> None:
+    async def execute(self, run: Submission) -> None:
         future: Future[None] = Future()
         self._queue.put((run, future))
         ended = asyncio.wrap_future(future)
@@ -99,7 +99,7 @@ class _Standalone(Playground):
             with contextlib.suppress(Empty):
                 self._run(*self._queue.get(timeout=_SECONDS_BETWEEN_WAKES))
 
-    def _run(self, run: Run, future: Future[None]) -> None:
+    def _run(self, run: Submission, future: Future[None]) -> None:
         try:
             self._current = run
             if run.stop_requested:
