@@ -110,9 +110,9 @@ class PendingRecording:
         self.progress.advance(request)
         for turn, (at, _) in enumerate(self.progress.steps[known:], known + 1):
             if turn not in self._responses:  # Another member of a fallback gave this reply, or a journal.
-                message = request.transcript[at]
-                assert isinstance(message, AssistantMessage)
-                self._responses[turn] = self._response(message, request), "unknown"
+                reply = request.attempt.replies.get(at) or request.transcript[at]
+                assert isinstance(reply, Reply | AssistantMessage)
+                self._responses[turn] = self._response(reply, request), getattr(reply, "model", "unknown")
         for turn in range(len(self.progress.positions), len(self._responses) + 1):
             del self._responses[turn]  # An earlier attempt got further, and this one went back.
         self._last_turn = min(self._last_turn, len(self._responses))

@@ -3,8 +3,8 @@ import pickle
 
 import pytest
 
-from nola_core import Conversation, ProviderError, Reply, Retry, ask, gather, using
-from nola_providers import cached, fallback, mock_provider, raw_text, record, replay
+from nola_core import LATER, Conversation, Paused, ProviderError, Reply, Retry, ask, gather, using
+from nola_providers import Price, cached, fallback, journal, mock_provider, raw_text, record, replay, tool_calls
 from tests.support.ledgers import LOOK, failure, lines, loop, outcome, recorded, replayed
 
 JOKE = ask("a joke")
@@ -119,6 +119,25 @@ def test_a_fallback_that_changes_member_in_a_loop_leaves_a_whole_recording(path)
         loop(1).run()
     assert replayed(path, loop(1)) == ["found"]
     assert lines(other)[-1]["end"] == "failed"
+    assert [(line["model"], "usage" in line["response"]) for line in lines(path)] == [("scripted", True)] * 2
+
+
+def test_a_turn_from_a_journal_keeps_its_price(path):
+    def refund() -> str:
+        return "refunded"
+
+    def pause_and_go_on(model, runs):
+        intent = ask("refund it", [refund]).with_approval(lambda name, args: LATER).with_budget(cost=1)
+        with using(model=model) as receipts:
+            with pytest.raises(Paused):
+                intent.with_journal(runs, "key").run()
+            runs.approve("key", runs.pending()[0].id)
+            return intent.with_journal(runs, "key").run(), receipts[-1].cost
+
+    live = mock_provider([tool_calls(("refund", {})), "done"], price=Price(input=1, output=2))
+    answer, cost = pause_and_go_on(record(live, path), journal(path.with_name("live.db")))
+    assert answer == "done" and cost > 0
+    assert pause_and_go_on(replay(path), journal(path.with_name("replayed.db"))) == (answer, cost)
 
 
 @pytest.mark.parametrize("wrap", [record, cached])
