@@ -8,22 +8,27 @@ from typing import Any, Literal
 
 import httpx
 import pytest
+from typing_extensions import TypeAliasType
 
-from nola_core import Choice, Conversation, File, Image, NolaError, Scale, ask, using
+from nola_cli.tree import parsing
+from nola_core import Choice, Conversation, File, Image, NolaError, Scale, ask, read_cases, using
 from nola_core.compiler import compile_source, sources
 from nola_core.compiler.importer import PynLoader
 from nola_core.compiler.scanner import tokens
 from nola_core.engine import loop
+from nola_core.evaluation import cases
 from nola_core.schema import lenient, normalize, serialize
-from nola_providers import mock_provider, openai, raw_text, record, replay, tool_calls, typesafe
+from nola_providers import journal, mock_provider, openai, raw_text, record, replay, tool_calls, typesafe
 from nola_providers.formats import systemone
 from nola_providers.http import faults
+from nola_providers.journals import runs
 from nola_providers.ledger import reading
 from nola_router import Router, router
 from tests.support.cli import process
 
 ROOT = Path(__file__).parents[1]
 MEMORY, CPU_SECONDS = 2 << 30, 20
+Nest = TypeAliasType("Nest", "list[Nest] | tuple[Nest, ...] | int")
 
 
 def nested(levels, inner=1):
@@ -77,6 +82,10 @@ def replay_nested(levels):
     return run(replay("ledger", volatile=["a"]), ask("go"))
 
 
+def journalled(key):
+    return run(mock_provider(["ok"]), ask("go").with_journal(journal("runs.db"), key))
+
+
 # For each row of the table: its figure as the code has it, and inputs that are past it.
 LIMITS = {
     "A source": (f"{sources.MAX_SIZE // 10**6} MB", lambda: PynLoader("big", huge_file("big.pyn")).get_code()),
@@ -84,6 +93,10 @@ LIMITS = {
         f"{tokens.MAX_NESTING} levels",
         lambda: compile_source("(" * 201 + "`a`" + ")" * 201),
         lambda: compile_source("`${" * 3_000_000),
+    ),
+    "Depth of a source's syntax tree, for `nola check`, `fmt` and `migrate`": (
+        f"{parsing.MAX_DEPTH} levels",
+        lambda: parsing.parse("x = " + "1 + " * (parsing.MAX_DEPTH + 1) + "1"),
     ),
     "The text of a value": (
         f"{serialize.MAX_CHARACTERS:,} characters",
@@ -121,6 +134,10 @@ LIMITS = {
         f"{lenient.MAX_LENGTH:,} characters",
         lambda: answer("[" + "1," * lenient.MAX_LENGTH + "]", list[int]),
     ),
+    r"Nesting in a recursive union whose members all fit, such as `list[T] \| tuple[T, ...]`": (
+        f"{normalize._MAX_READINGS.bit_length() - 1} levels",
+        lambda: answer("[" * 13 + "1" + "]" * 13, Nest),
+    ),
     "Lines in a stream with no event": (
         f"{faults.MAX_LINES_WITHOUT_EVENT:,}",
         lambda: endless(b"\n" * 2**16, streamed=True),
@@ -132,6 +149,8 @@ LIMITS = {
     ),
     "The levels of a scale": (str(systemone._MOST["score"][0]), lambda: decide(Scale[Literal[tuple("abcdefghijk")]])),
     "Nesting in a line of a ledger": (f"{reading.MAX_DEPTH} levels", lambda: replay_nested(reading.MAX_DEPTH + 1)),
+    "A journal's key": (f"{runs.MAX_KEY} characters", lambda: journalled("k" * (runs.MAX_KEY + 1))),
+    "A file of cases": (f"{cases.MAX_BYTES >> 20} MiB", lambda: read_cases(huge_file("big.csv"), ["a"])),
     "A query to the router": (f"{router.MAX_QUERY:,} characters", lambda: Router([]).rank("x " * 10**7)),
 }
 PAGE = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
@@ -172,6 +191,9 @@ def test_input_at_a_limit_is_taken(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert compile_source("x = " + "(" * 199 + "`a`" + ")" * 199)
     assert answer("[" * 200 + "1" + "]" * 200) == nested(200)
+    assert answer("[" * 12 + "1" + "]" * 12, Nest) == nested(12)
+    assert journalled("k" * runs.MAX_KEY) == "ok"
+    assert parsing.parse("x = " + "1 + " * parsing.MAX_DEPTH + "1")
     assert send(10**3999) == call(loop.MAX_CALLS_IN_A_TURN) == "ok"
     with pytest.raises(NolaError, match="NOLA3008"):
         replay_nested(reading.MAX_DEPTH)

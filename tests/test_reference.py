@@ -20,11 +20,19 @@ def test_every_code_is_listed_and_every_listed_code_exists():
     assert listed == sorted(raised)
 
 
+def help_pages(name, capsys):
+    """The command, and then each of its subcommands."""
+    assert invoke([name, "--help"]) == 0
+    usage, _, subcommands = capsys.readouterr().out.partition("\nCommands:\n")
+    prefix = [name, "STORE"] if "STORE" in usage else [name]
+    return [[name], *([*prefix, each] for each in re.findall(r"(?m)^  (\w+)", subcommands))]
+
+
 def test_the_command_reference_is_the_help(capsys):
     os.environ["COLUMNS"] = "100"
     expected = ""
     for name in COMMANDS:
-        for words in [[name, "show"], [name, "prune"]] if name == "ledger" else [[name]]:
+        for words in help_pages(name, capsys):
             assert invoke([*words, "--help"]) == 0
             expected += f"\n### nola {' '.join(words)}\n\n```text\n{capsys.readouterr().out}```\n"
     page = ROOT / "docs/commands.md"
