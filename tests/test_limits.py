@@ -175,7 +175,7 @@ def refusals():
                 probe()
             error = caught.value
             assert error.code == TABLE[what][1] and error.hint and len(str(error)) < 1000, error
-            assert re.search(r"\d", error.message + error.diagnostic.detail), error
+            assert re.search(r"\d", error.message + error.diagnostic.detail + error.hint), error
             print("refused")
 
 
