@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nola_core.errors import ModelTimeout as ModelTimeout
     from nola_core.errors import NolaError as NolaError
     from nola_core.errors import NotApproved as NotApproved
+    from nola_core.errors import NotPending as NotPending
     from nola_core.errors import Paused as Paused
     from nola_core.errors import ProviderError as ProviderError
     from nola_core.errors import Refused as Refused
@@ -85,8 +86,8 @@ def lazy_exports(namespace: dict[str, object], homes: dict[str, str]) -> "Callab
     return load
 
 
-_ERRORS = """BudgetExceeded ContextOverflow CutOff InvalidAnswer JournalError ModelTimeout NolaError NotApproved Paused
-ProviderError Refused ReplayMiss Retry RunBusy RunChanged Suspended ToolFailed"""
+_ERRORS = """BudgetExceeded ContextOverflow CutOff InvalidAnswer JournalError ModelTimeout NolaError NotApproved
+NotPending Paused ProviderError Refused ReplayMiss Retry RunBusy RunChanged Suspended ToolFailed"""
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_exports(

@@ -234,6 +234,12 @@ class JournalError(FixedCodeError):
     CODE = "NOLA3055"
 
 
+class NotPending(JournalError):
+    """The store is sound, but it has no such run or call, or the call no longer waits for this decision."""
+
+    CODE = "NOLA3056"
+
+
 class Suspended(BaseException):
     """Unwinds a journalled run that cannot go on, past every `except Exception`. The journalled intent says why."""
 

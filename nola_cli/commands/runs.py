@@ -1,5 +1,6 @@
 """`nola runs STORE ...`: look into a journal, and decide on the calls that wait in it."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -17,8 +18,17 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The call's id, as `show` 
 _NEXT = "Run the intent again, with the same key, to go on."
 
 
+def _check_store(store: str) -> str:
+    if store in ("list", "show", "approve", "deny", "finish", "abandon", "prune") and not os.path.exists(store):
+        raise typer.BadParameter(f"the store comes first\nhelp: write `nola runs runs.db {store} ...`")
+    return store
+
+
 @command.callback()
-def _open(context: typer.Context, store: Annotated[str, typer.Argument(metavar="STORE", show_default=False)]) -> None:
+def _open(
+    context: typer.Context,
+    store: Annotated[str, typer.Argument(metavar="STORE", show_default=False, callback=_check_store)],
+) -> None:
     """List journalled runs, show one, or decide on a call that waits.
 
     STORE is the SQLite file or the postgresql:// URL that the program gave to journal(...).

@@ -41,7 +41,8 @@ def list_runs(runs: Journal, every: bool) -> None:
         lines.append([*line, (safe(run.key), "bold")])  # Never cut, as it is there to be copied.
         notes = [_tags(run)] if run.tags else []
         try:
-            notes += [_waiting_call(step) for step in runs.waiting_steps(run)]
+            idle = [] if run.status in (*ENDED, "running") else ["no call waits: run its intent again"]
+            notes += [_waiting_call(step) for step in runs.waiting_steps(run)] or idle
         except JournalError as error:  # One damaged run must not hide the others.
             notes.append(error.message)
         lines += [clip([(" " * 31 + safe(note), "dim")], screen.width) for note in notes]

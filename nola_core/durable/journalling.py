@@ -164,5 +164,5 @@ def _paused(sitting: Sitting, waiting: list[Step]) -> Paused:
         detail="\n".join(lines),
         hint="decide with runs.approve(key, id), runs.deny(key, id) or runs.finish(key, id, result); then run it again",
     )
-    paused.key, paused.calls = sitting.key, [step.as_waiting(sitting.key) for step in steps]
+    paused.key, paused.calls = sitting.key, [step.as_waiting(sitting.tags) for step in steps]
     return paused

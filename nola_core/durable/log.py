@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from nola_core.durable.stored import decode
 from nola_core.errors import JournalError
+from nola_core.models.fingerprint import digest
 
 Record = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -25,6 +26,8 @@ class WaitingCall:
     name: str
     args: dict[str, Any]
     reason: Literal["approval", "interrupted"]
+    tags: dict[str, Any] = field(default_factory=dict)
+    """Those of its run."""
 
 
 @dataclass(eq=False)
@@ -36,6 +39,8 @@ class Step:
     parent: Step | None = None
     number: int = 0
     """The number of its opening record."""
+    key: str = ""
+    """The key of its run."""
     children: dict[str, Step] = field(default_factory=dict)
     replies: list[Record] = field(default_factory=list)
     failure: Record | None = None
@@ -58,9 +63,11 @@ class Step:
     def decision_id(self) -> str:
         """The id by which a person decides on this call.
 
-        It changes each time the call begins. So an approval that is sent twice, with a crash between, counts once.
+        It differs from run to run, and changes each time the call begins. So an approval that is sent twice, with a
+        crash between, counts once.
         """
-        return f"{self.id}.{self.times_begun}" if self.times_begun else self.id
+        id = digest([self.key, self.id])[:16]
+        return f"{id}.{self.times_begun}" if self.times_begun else id
 
     @property
     def path(self) -> Path:
@@ -81,14 +88,14 @@ class Step:
         for child in list(self.children.values()):
             yield from child.tree()
 
-    def as_waiting(self, key: str) -> WaitingCall:
+    def as_waiting(self, tags: dict[str, Any]) -> WaitingCall:
         reason: Literal["approval", "interrupted"] = "interrupted" if self.has_begun else "approval"
-        return WaitingCall(key, self.decision_id, self.opening["name"], decode(self.opening["args"]), reason)
+        return WaitingCall(self.key, self.decision_id, self.opening["name"], decode(self.opening["args"]), reason, tags)
 
 
 class Log:
     def __init__(self, key: str, texts: Iterable[str]) -> None:
-        self.root = Step("", {"path": []})
+        self.root = Step("", {"path": []}, key=key)
         self.steps = {"": self.root}
         self.nonce = ""
         """Random for each run, so that its calls' keys differ from those of any other."""
@@ -105,7 +112,8 @@ class Log:
             self.nonce = record["nonce"]
         elif op == "step":
             parent = self.steps[record["parent"]]
-            parent.children[record["id"]] = self.steps[record["id"]] = Step(record["id"], record, parent, self.length)
+            step = Step(record["id"], record, parent, self.length, parent.key)
+            parent.children[step.id] = self.steps[step.id] = step
         else:
             self._change(self.steps[record["id"]], op, record)
         self.length += 1

@@ -16,6 +16,7 @@ from typing import Any
 
 from nola_core.concurrency.io import IO, pauses
 from nola_core.concurrency.threads import loop_is_running
+from nola_core.durable.bindings import bindings
 from nola_core.durable.changes import run_changed, summary
 from nola_core.durable.log import Path, Record, Step
 from nola_core.durable.lookalikes import are_the_same, cannot_tell_apart, objects_behind
@@ -116,7 +117,15 @@ class Place:
 
     async def ask(self, request: Request, io: IO) -> AskStep:
         tools = [getattr(tool, "execute", None) for tool in request.tools]
-        return AskStep(self, await self.take("ask", encode(fingerprint.as_data(request), True), {}, io, tools))
+        content = encode(fingerprint.as_data(request), True) | self._bound(tools)
+        return AskStep(self, await self.take("ask", content, {}, io, tools))
+
+    def _bound(self, functions: Sequence[Any]) -> Record:
+        salt = self.sitting.log.nonce
+        found = [
+            {"name": name, "value": encode(value, True, salt)} for each in functions for name, value in bindings(each)
+        ]
+        return {"bound": sorted(found, key=lambda each: each["name"])} if found else {}
 
     async def call(self, name: str, args: dict[str, Any], io: IO, function: Callable[..., Any]) -> CallStep:
         values = list(args.items())
@@ -125,7 +134,9 @@ class Place:
         listed = [{"name": key, "value": encode(arg, True, self.sitting.log.nonce)} for key, arg in values]
         opaque = [arg for (_, arg), each in zip(values, listed, strict=True) if self.lane and "'opaque'" in repr(each)]
         more = {"name": name, "args": encode_args(args)}
-        step = await self.take("call", {"call": name, "args": listed}, more, io, [function, *opaque])
+        step = await self.take(
+            "call", {"call": name, "args": listed} | self._bound([function]), more, io, [function, *opaque]
+        )
         return CallStep(self, step.id, self.parent)
 
     async def take(self, kind: str, content: Any, more: Record, io: IO, unstored: Sequence[Any] = ()) -> Step:

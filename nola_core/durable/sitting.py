@@ -100,7 +100,7 @@ class Sitting:
             if self._closed:  # The task was cancelled before this thread started.
                 return
             hold = self._hold = self.opener.hold(tags)
-        self.status_before = hold.status
+        self.status_before, self.tags = hold.status, tags
         if hold.status == "abandoned":
             raise JournalError(f"the run {self.key!r} was abandoned", hint="start a new run, under another key")
         self.log = Log(self.key, hold.records)

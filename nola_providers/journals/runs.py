@@ -14,7 +14,7 @@ from nola_core.config.discovery import relative_to_config
 from nola_core.durable.log import Log, Step, WaitingCall
 from nola_core.durable.sitting import as_text
 from nola_core.durable.stored import Unstorable, encode
-from nola_core.errors import JournalError
+from nola_core.errors import NotPending
 from nola_core.options import is_number, require
 from nola_providers.journals.store import ENDED, Hold, RunRow, Store
 from nola_providers.ledger.volatile import Patterns, compiled, masked
@@ -57,7 +57,11 @@ class Journal:
     def pending(self) -> list[WaitingCall]:
         """The calls that wait for a decision, oldest run first."""
         runs = self.store.runs("status IN ('running', 'paused', 'failed')")
-        return [step.as_waiting(run.key) for run in runs for step in self.waiting_steps(run)]
+        return [step.as_waiting(run.tags) for run in runs for step in self.waiting_steps(run)]
+
+    def unfinished(self) -> list[RunRow]:
+        """The runs that have not ended and that no one is running, oldest first."""
+        return [run for run in self.store.runs("status IN ('running', 'paused', 'failed')") if run.status != "running"]
 
     def waiting_steps(self, run: RunRow) -> list[Step]:
         """One run's calls that wait. While it is running, a call that has begun is not one of them."""
@@ -88,7 +92,7 @@ class Journal:
         """End a run that cannot go on. Its key stays used until it is pruned."""
         with self._holding(key) as hold:
             if hold.status == "finished":
-                raise JournalError(f"the run {hold.key!r} has finished", hint="there is nothing to abandon")
+                raise NotPending(f"the run {hold.key!r} has finished", hint="there is nothing to abandon")
             hold.append([], "abandoned")
 
     def prune(self, older_than_days: float) -> int:
@@ -102,14 +106,16 @@ class Journal:
 
     def _decide(self, key: str, id: str, decision: dict[str, Any]) -> None:
         with self._holding(key) as hold:
-            step = Log(hold.key, hold.records).steps.get(id.partition(".")[0]) if isinstance(id, str) else None
-            if step is None or "name" not in step.opening:
-                raise JournalError(f"the run {hold.key!r} has no call {id!r}", hint=_WHERE_IDS_ARE)
+            calls = (step for step in Log(hold.key, hold.records).steps.values() if "name" in step.opening)
+            wanted = str(id).partition(".")[0]
+            step = next((step for step in calls if step.decision_id.partition(".")[0] == wanted), None)
+            if step is None:
+                raise NotPending(f"the run {hold.key!r} has no call {id!r}", hint=_WHERE_IDS_ARE)
             if id == step.decision_id and decision.items() <= step.last.items():  # A double click
                 return
             if why := _why_closed(step, id, decision, hold.status):
                 message = f"the call {id} of `{step.opening['name']}` does not wait for a decision: {why}"
-                raise JournalError(message, hint=_WHERE_IDS_ARE)
+                raise NotPending(message, hint=_WHERE_IDS_ARE)
             hold.append([as_text({**decision, "id": step.id})])
 
     @contextlib.contextmanager

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nola_core.concurrency.io import pauses
 from nola_core.durable.log import damaged
-from nola_core.errors import JournalError, RunBusy
+from nola_core.errors import JournalError, NotPending, RunBusy
 from nola_core.redaction import mask_model_keys
 
 T = TypeVar("T")
@@ -210,8 +210,6 @@ class Store:
         hold.rows = self._rows(key)
         if tags is not None and hold.status not in ENDED:
             self.execute("UPDATE nola_runs SET status = 'running' WHERE key = ?", key)
-            if tags:
-                self.execute("UPDATE nola_runs SET tags = ? WHERE key = ?", tags_text, key)
 
     def append(self, hold: Hold, records: Sequence[str], status: str | None, sync: bool) -> None:
         def write() -> None:
@@ -282,7 +280,7 @@ class Store:
         return self.use(lambda: self._transaction(delete))
 
     def _no_run(self, key: str) -> JournalError:
-        return JournalError(f"the journal {self.name} has no run {key!r}", hint="`nola runs STORE list` shows its keys")
+        return NotPending(f"the journal {self.name} has no run {key!r}", hint="`nola runs STORE list` shows its keys")
 
     def __del__(self) -> None:
         if getattr(self, "_connection", None) is None:

@@ -20,6 +20,7 @@ from pathlib import Path
 from nola_core import (
     LATER,
     JournalError,
+    NotPending,
     Paused,
     Reply,
     RunBusy,
@@ -118,7 +119,7 @@ def work(store, states):
         except RunBusy:
             note("busy", run, None, None)
         except JournalError as error:  # The database is down, or another worker has decided first.
-            assert "cannot be used" in error.message or "does not wait" in error.message, error
+            assert isinstance(error, NotPending) or "cannot be used" in error.message, error
             time.sleep(0.05)
 
 

@@ -15,6 +15,7 @@ from nola_core import (
     InvalidAnswer,
     JournalError,
     NolaError,
+    NotPending,
     Paused,
     ProviderError,
     RunBusy,
@@ -204,6 +205,50 @@ def test_tasks_whose_steps_look_alike_are_refused_before_one_could_run_twice(run
     with pytest.raises(Crash):  # The very same call twice is no problem.
         body([bob, bob]).with_journal(runs, "same").run()
     assert bob.paid == [5, 5]
+
+
+class Customer(Bank):
+    def __init__(self, email):
+        super().__init__()
+        self._email = email
+
+
+@pytest.mark.parametrize("kind", ["tool", "call intent"])
+@pytest.mark.parametrize("way", ["partial of an id", "partial of an object", "method", "closure"])
+def test_an_approval_is_not_for_another_customer(runs, way, kind):
+    customers, _ = {email: Customer(email) for email in ("ann", "bob")}, scripted(pays(5))
+
+    def turn(email):
+        customer = customers[email]
+
+        def pay(amount: int):
+            return customer.pay(amount)
+
+        def by_id(email, amount: int):
+            return customers[email].pay(amount)
+
+        by_id.__name__ = "pay"
+        partials = functools.partial(by_id, email), functools.partial(Bank.pay, customer)
+        function = {"partial of an id": partials[0], "method": customer.pay, "closure": pay}.get(way, partials[1])
+        intent = ask("help", [function]) if kind == "tool" else call(function, 5)
+        return intent.with_approval(later).with_tags(customer=email).with_journal(runs, "r")
+
+    runs.approve("r", pause(turn("ann").run)[0].id)
+    with pytest.raises(RunChanged, match="bob"):
+        turn("bob").run()
+    assert [(run.key, run.tags) for run in runs.unfinished()] == [("r", {"customer": "ann"})]
+    assert turn("ann").run() == turn("ann").run() == "paid 5" and not runs.unfinished()
+    assert [each.paid for each in customers.values()] == [[5], []]
+
+
+def test_a_calls_id_is_good_for_its_own_run_only(runs):
+    for key in "ab":
+        pause(call(Bank().pay, 1).with_approval(later).with_tags(who=key).with_journal(runs, key).run)
+    first, second = runs.pending()
+    assert first.tags == {"who": "a"}
+    for key in (second.key, "no such run"):
+        with pytest.raises(NotPending):
+            runs.approve(key, first.id)
 
 
 def test_an_argument_inside_a_partial_counts(runs):
