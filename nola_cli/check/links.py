@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nola_cli.check.findings import Finding
+from nola_cli.check.intent_methods import is_intent_method
 from nola_cli.check.workspace import Workspace
 from nola_cli.output import short_path
 from nola_core.errors import NolaError
@@ -209,7 +210,7 @@ class Links:
 
     def _attribute(self, owner: Value, name: str) -> Value:
         if owner == _INTENT:
-            return _INTENT_METHOD if name.startswith("with_") or name == "detached" else None
+            return _INTENT_METHOD if is_intent_method(name) else None
         if isinstance(owner, str):
             return f"{owner}.{name}"
         if isinstance(owner, _Class):

@@ -2,6 +2,7 @@
 
 import re
 
+from nola_cli.check.intent_methods import COPYING_METHODS
 from nola_cli.check.mirror import SHADOWED, Mirror
 from nola_cli.check.module import Module
 from nola_cli.check.ty import Complaint
@@ -19,6 +20,7 @@ _FORMS = {
     "with_task": "this ask",
 }
 _FUNCTION = rf"(?:function|bound method) `(?:\w+\.)?({'|'.join(_FORMS)})`"
+_LACKS_INTENT_METHOD = rf"has no attribute `(?:stream|{'|'.join(COPYING_METHODS)}|with_(?!name|stem|suffix)\w+)`"
 _NOT_AN_INTENT = [
     r"Object of type `(.*)` has no attribute `(?:run|with_model)`",
     r"Attribute `(?:run|with_model)` is not defined on `(.*?)`",
@@ -70,7 +72,7 @@ def _finding(complaint: Complaint, module: Module, mirror: Mirror) -> Diagnostic
             hint = "for the model to fill an argument, give its text a type, as in `the words`: str"
     elif rule == "invalid-assignment" and message.startswith("Object of type `str`") and is_ours(last - 1):
         hint = "an ask takes its type from its own end, not from the variable: ask `the words`: TYPE"
-    elif module.is_pyn and re.search(r"has no attribute `(?:stream|detached|with_(?!name|stem|suffix)\w+)`", message):
+    elif module.is_pyn and re.search(_LACKS_INTENT_METHOD, message):
         hint = "if you meant the method of an intent, build one with `..`, as in (..`the words` value).stream()"
     elif is_ours(first) and (found := re.fullmatch(rf"No overload of {_FUNCTION} matches arguments", message)):
         message = f"the parts of {_FORMS[found[1]]} do not fit together"

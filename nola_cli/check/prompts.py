@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import libcst as cst
 
+from nola_cli.check.intent_methods import is_intent_method
 from nola_cli.check.names import Names, Scope
 from nola_cli.tree import nodes
 
@@ -93,11 +94,6 @@ def _is_str(node: cst.BaseExpression, scope: Scope, names: Names) -> bool:
 def method_of(node: cst.CSTNode) -> str:
     """ "run" for `x.run()`, and "" for what is no call of a method."""
     return node.func.attr.value if isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute) else ""
-
-
-def is_intent_method(name: str) -> bool:
-    """Does an intent's method of this name give a changed copy of it?"""
-    return name.startswith("with_") or name == "detached"
 
 
 def start_of_chain(node: cst.BaseExpression) -> cst.BaseExpression:

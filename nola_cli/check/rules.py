@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple
 import libcst as cst
 
 from nola_cli.check.findings import Edit, Fix
+from nola_cli.check.intent_methods import is_intent_method
 from nola_cli.check.names import Scope, generic_of, parameters_of, type_arguments
-from nola_cli.check.prompts import Prompt, is_intent_method, method_of, start_of_chain
+from nola_cli.check.prompts import Prompt, method_of, start_of_chain
 from nola_cli.check.reporter import Reporter
 from nola_cli.check.symbols import Symbols
 from nola_cli.tree import nodes

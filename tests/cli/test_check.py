@@ -9,6 +9,7 @@ import venv
 
 import pytest
 
+from nola_core import Intent
 from tests.support.cli import NOLA, environment, nola, write_files
 
 WRONG = "n = ask `a number`: int\nn.upper()\n"
@@ -211,6 +212,19 @@ def test_ruff_passes_over_the_cache_outside_a_git_repository(project):
     command = [sys.executable, "-m", "ruff", "check", "--no-cache", "--show-files"]
     listed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
     assert "own.py" in listed and ".nola" not in listed
+
+
+def test_the_rules_see_through_every_method_that_copies_an_intent(project):
+    methods = [name for name, method in vars(Intent).items() if name[0] != "_" and _returns_self(method)]
+    assert "aside" in methods
+    lines = "".join(f'ask("a").{name}()\nif ask("a").{name}().run(): pass\n' for name in methods)
+    result = nola("check", "--format=json", cwd=project({"main.py": f"from nola_core import ask\n{lines}"}))
+    codes = [each["code"] for each in json.loads(result.out) if each["code"].startswith("NOLA")]
+    assert codes == ["NOLA2022", "NOLA1018"] * len(methods)
+
+
+def _returns_self(method):
+    return getattr(method, "__annotations__", {}).get("return") == "Self"
 
 
 def test_the_cache_is_never_stale(project):
