@@ -5,7 +5,8 @@ import re
 import tokenize
 from typing import Any, NamedTuple
 
-from nola_cli.lsp.lowered import original_of, python_tokens
+from nola_cli.check.comments import python_tokens
+from nola_cli.lsp.lowered import original_of
 from nola_cli.lsp.session import Session
 from nola_cli.lsp.ty_server import line_and_column, position_at
 from nola_core.compiler.positions import PositionMap

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from nola_cli.check.comments import python_tokens
 from nola_cli.check.module import Module
-from nola_cli.lsp.lowered import original_of, python_tokens
+from nola_cli.lsp.lowered import original_of
 from nola_cli.lsp.session import Session
 from nola_core.compiler import nodes
 

@@ -1,23 +1,11 @@
 """Reading the Python that a source was lowered to, which may be half typed."""
 
 import ast
-import contextlib
-import io
-import tokenize
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from nola_core.compiler.nodes import Span
-from nola_core.compiler.positions import Lines, PositionMap
-
-
-class Token(NamedTuple):
-    kind: int
-    text: str
-    start: int
-    end: int
+from nola_core.compiler.positions import PositionMap
 
 
 def python_tree(text: str) -> ast.Module | None:
@@ -26,13 +14,6 @@ def python_tree(text: str) -> ast.Module | None:
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-
-
-def python_tokens(lines: Lines) -> Iterator[Token]:
-    """As far as the first thing that the tokenizer cannot read."""
-    with contextlib.suppress(tokenize.TokenError, SyntaxError, ValueError):
-        for kind, text, start, end, _ in tokenize.generate_tokens(io.StringIO(lines.text, newline=None).readline):
-            yield Token(kind, text, lines.offset(start[0], start[1] + 1), lines.offset(end[0], end[1] + 1))
 
 
 def copy_of(positions: PositionMap, offset: int) -> int | None:
