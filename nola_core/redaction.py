@@ -30,7 +30,7 @@ MARGIN = 4096
 _SHORTEST_KEY = 8
 _LONGEST_NAME = 80
 _KEYS_KEPT = 64
-_TELLING_RUN = 12  # This many characters of a secret in a row do not occur by chance.
+_SHORTEST_FRAGMENT = 12  # This many characters of a secret in a row do not occur by chance.
 
 # Names are compared in lower case and without separators, so `apiKey` and `API-Key` are both `apikey`.
 _SECRET_FIELDS = (
@@ -175,7 +175,9 @@ def scrub(text: str, secrets: Iterable[str]) -> str:
             text = text.replace(form, HIDDEN)
         else:
             text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", HIDDEN, text)
-    runs = {form[at : at + _TELLING_RUN].lower() for form in forms for at in range(len(form) - _TELLING_RUN + 1)}
+    runs = {
+        form[at : at + _SHORTEST_FRAGMENT].lower() for form in forms for at in range(len(form) - _SHORTEST_FRAGMENT + 1)
+    }
     if runs := set(filter(text.lower().__contains__, runs)):
         text = re.sub(
             r"""[^\s"'<>]+""", lambda word: HIDDEN if any(map(word[0].lower().__contains__, runs)) else word[0], text

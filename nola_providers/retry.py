@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 PACERS = "nola.pacers"
 """In an attempt's state: what enclosing rate limits want awaited before each repeat."""
-_IN_CHARGE = "nola.with_retry"
+_HAS_OUTER_RETRY = "nola.with_retry"
 """In an attempt's state: a `with_retry` encloses the vendor, which then makes only one attempt of its own."""
 _LAST_FAULT = "nola.last_fault"
 """In an attempt's state: the error that is being raised, and what to report if it is retried or moved on from."""
@@ -58,10 +58,10 @@ def _policy(attempts: int, delay: float, max_delay: float, jitter: float) -> Pol
     return Policy(attempts, delay, max_delay, jitter)
 
 
-_USUAL = exponential()
+_DEFAULT_POLICY = exponential()
 
 
-def with_retry(model: Model, policy: Policy = _USUAL) -> Model:
+def with_retry(model: Model, policy: Policy = _DEFAULT_POLICY) -> Model:
     """Repeat requests that fail for a passing reason, in place of the vendor's own three attempts."""
     if not isinstance(policy, Policy):
         raise misuse(
@@ -78,16 +78,20 @@ class _Retrying(Wrapper):
 
     async def respond(self, request: Request, io: IO) -> Reply:
         state = request.attempt.state
-        outer, state[_IN_CHARGE] = state.get(_IN_CHARGE), True
+        outer, state[_HAS_OUTER_RETRY] = state.get(_HAS_OUTER_RETRY), True
         try:
             return await _repeat(lambda: respond(self.model, request, io), self.policy, request, io, self.name)
         finally:
-            state[_IN_CHARGE] = outer
+            state[_HAS_OUTER_RETRY] = outer
 
 
 def retrying(attempt: Callable[[], Awaitable[T]], request: Request, io: IO, model_name: str) -> Awaitable[T]:
     """A vendor's own three attempts, or just one when a `with_retry` encloses it."""
-    return attempt() if request.attempt.state.get(_IN_CHARGE) else _repeat(attempt, _USUAL, request, io, model_name)
+    return (
+        attempt()
+        if request.attempt.state.get(_HAS_OUTER_RETRY)
+        else _repeat(attempt, _DEFAULT_POLICY, request, io, model_name)
+    )
 
 
 async def _repeat(attempt: Callable[[], Awaitable[T]], policy: Policy, request: Request, io: IO, model_name: str) -> T:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from nola_cli.build.plain import plain_python, refuse_twins
+from nola_cli.build.plain import plain_python, refuse_name_clashes
 from nola_cli.build.private import private_files, report
 from nola_cli.files import file_error
 from nola_cli.output import note, short_path
@@ -48,6 +48,6 @@ def contents(root: Path, out: Path) -> dict[str, Item]:
         del names[path]
 
     sources = [path for path in names if path.suffix == ".pyn"]
-    refuse_twins(path for path in sources if path.with_suffix(".py") in names)
+    refuse_name_clashes(path for path in sources if path.with_suffix(".py") in names)
     made = plain_python(sources)
     return {name[:-1] if path in made else name: Item(path, made.get(path)) for path, name in names.items()}

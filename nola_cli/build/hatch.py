@@ -7,7 +7,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from hatchling.plugin import hookimpl
 
-from nola_cli.build.plain import plain_python, refuse_twins
+from nola_cli.build.plain import plain_python, refuse_name_clashes
 from nola_cli.build.private import IGNORED, private_files, report
 from nola_cli.output import print_error
 from nola_cli.project import walk
@@ -28,7 +28,7 @@ class NolaHook(BuildHookInterface):  # type: ignore[type-arg]
             included = self.build_config.builder.recurse_included_files()
             files = {file.distribution_path: Path(file.path) for file in included}
             sources = {name: path for name, path in files.items() if name.endswith(".pyn")}
-            refuse_twins(path for name, path in sources.items() if name[:-1] in files)
+            refuse_name_clashes(path for name, path in sources.items() if name[:-1] in files)
             for path in sources.values():
                 self._refuse_outside_link(path)
             made = plain_python(sources.values())

@@ -44,7 +44,7 @@ def plain_python(paths: Iterable[Path]) -> dict[Path, bytes]:
     return built
 
 
-def refuse_twins(sources: Iterable[Path]) -> None:
+def refuse_name_clashes(sources: Iterable[Path]) -> None:
     """`sources` are the `.pyn` files that have a `.py` of the same name beside them."""
     for path in sources:
         message = f"both this file and {path.stem}.py would be built as {path.stem}.py"

@@ -63,7 +63,7 @@ class BuildPyn(Command):  # type: ignore[misc]
         unlisted = [] if self.distribution.has_pure_modules() else sorted(top.glob("*.pyn"))
         if not sources and not unlisted:
             return
-        from nola_cli.build.plain import plain_python, refuse_twins
+        from nola_cli.build.plain import plain_python, refuse_name_clashes
         from nola_cli.output import print_error
         from nola_core.errors import NolaError
 
@@ -73,7 +73,7 @@ class BuildPyn(Command):  # type: ignore[misc]
                 raise NolaError("NOLA3036", f"setuptools does not discover {unlisted[0]} by itself", hint=hint)
             if self.editable_mode:
                 return self._keep_packages_importable([*sources.values()])
-            refuse_twins(source for source in sources.values() if source.with_suffix(".py").exists())
+            refuse_name_clashes(source for source in sources.values() if source.with_suffix(".py").exists())
             made = plain_python(sources.values())
         except NolaError as error:
             print_error(error)

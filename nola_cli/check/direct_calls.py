@@ -10,7 +10,7 @@ from nola_core.compiler.positions import PositionMap, Segment
 
 CallSpans = tuple[Span, int]  # in the source: the function, and the end of the whole call
 # The made text's span to replace, the code to put there, and the source span that this stands for.
-Edit = tuple[int, int, str, int, int]
+_Insertion = tuple[int, int, str, int, int]
 
 
 def call_intents_in(scan: Scan) -> list[CallSpans]:
@@ -20,7 +20,7 @@ def call_intents_in(scan: Scan) -> list[CallSpans]:
 
 
 def with_direct_calls(lowered: PositionMap, calls: list[CallSpans]) -> PositionMap:
-    edits: list[Edit] = []
+    edits: list[_Insertion] = []
     text = lowered.text
     for callee, call_end in calls:
         first, end = lowered.lowered_offset(callee[0]), lowered.lowered_offset(call_end, end=True)
@@ -35,7 +35,7 @@ def with_direct_calls(lowered: PositionMap, calls: list[CallSpans]) -> PositionM
     return _edited(lowered, sorted(edits, reverse=True)) if edits else lowered
 
 
-def _edited(positions: PositionMap, edits: list[Edit]) -> PositionMap:
+def _edited(positions: PositionMap, edits: list[_Insertion]) -> PositionMap:
     """`edits` has the first one last."""
     segments: list[Segment] = []
     done = 0

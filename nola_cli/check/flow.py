@@ -5,8 +5,8 @@ from functools import cache
 
 import libcst as cst
 
-from nola_cli.check.names import Names, Scope, names_in_target, parameters_of
-from nola_cli.check.prompts import Prompt, method_of
+from nola_cli.check.names import Names, NameScope, names_in_target, parameters_of
+from nola_cli.check.prompts import PromptSite, method_of
 from nola_cli.check.reporter import Reporter
 from nola_cli.tree import nodes
 from nola_cli.tree.walking import children, walk
@@ -24,7 +24,7 @@ Block = cst.Module | cst.BaseSuite | cst.SimpleStatementLine
 
 
 class FlowRules:
-    def __init__(self, reporter: Reporter, names: Names, prompts: list[Prompt]) -> None:
+    def __init__(self, reporter: Reporter, names: Names, prompts: list[PromptSite]) -> None:
         self._names, self._report, self._prompts = names, reporter.report, prompts
         self._assigned_in, self._followed = cache(_assigned_in), dict[Block, set[cst.CSTNode]]()
         # A module's context also reaches its functions and stored intents, wherever they stand.
@@ -40,7 +40,7 @@ class FlowRules:
         for node, scope in names.all(cst.Yield):
             self._yield_inside_using(node, scope)
 
-    def _may_ask(self, roots: Iterable[cst.CSTNode], scope: Scope, besides: Container[cst.CSTNode]) -> bool:
+    def _may_ask(self, roots: Iterable[cst.CSTNode], scope: NameScope, besides: Container[cst.CSTNode]) -> bool:
         pending = list(roots)
         for node in pending:
             if type(node) in _ASKS:
@@ -54,7 +54,7 @@ class FlowRules:
             pending += children(node)
         return False
 
-    def _is_followed_by_ask(self, node: cst.CSTNode, scope: Scope) -> bool:
+    def _is_followed_by_ask(self, node: cst.CSTNode, scope: NameScope) -> bool:
         """Might an ask run after this node, before its function or module ends?"""
         for parent, child in self._names.around(node, scope):
             is_test = isinstance(parent, cst.If) and child is parent.test
@@ -65,7 +65,7 @@ class FlowRules:
                 return True
         return False
 
-    def _before_last_ask(self, block: Block, scope: Scope) -> set[cst.CSTNode]:
+    def _before_last_ask(self, block: Block, scope: NameScope) -> set[cst.CSTNode]:
         if block not in self._followed:
             body: list[cst.CSTNode] = list(block.body)
             while body and not self._may_ask([body.pop()], scope, besides=()):
@@ -73,7 +73,7 @@ class FlowRules:
             self._followed[block] = set(body)
         return self._followed[block]
 
-    def _must_be_followed(self, statement: Prompt) -> None:
+    def _must_be_followed(self, statement: PromptSite) -> None:
         node, scope = statement.node, statement.scope
         if scope.parent is None:
             if self._has_deferred_asks:
@@ -86,7 +86,7 @@ class FlowRules:
         if not self._is_followed_by_ask(node, scope):
             self._report(node, "NOLA2032", "no ask can follow this context, so it is never sent", hint)
 
-    def _is_misplaced_in_loop(self, statement: Prompt) -> bool:
+    def _is_misplaced_in_loop(self, statement: PromptSite) -> bool:
         """Report a call of `context` in a loop, if asks would see another pass than the one that was meant."""
         call, scope = statement.node, statement.scope
         assert isinstance(call, cst.Call)
@@ -114,7 +114,7 @@ class FlowRules:
         self._report(call, "NOLA2026", message, "collect the values in a list, and give that once, after the loop")
         return True
 
-    def _blocks_that_renew(self, statement: Prompt, loop: Loop) -> set[cst.CSTNode]:
+    def _blocks_that_renew(self, statement: PromptSite, loop: Loop) -> set[cst.CSTNode]:
         """The parts of a loop that always run this statement, or another that gives the same names."""
         keys, blocks = _keys(statement.node), set[cst.CSTNode]()
         for other in self._prompts:
@@ -148,7 +148,7 @@ class FlowRules:
                 )
                 self._report(target, "NOLA2028", message, hint)
 
-    def _yield_inside_using(self, node: cst.Yield, scope: Scope) -> None:
+    def _yield_inside_using(self, node: cst.Yield, scope: NameScope) -> None:
         if not isinstance(scope.node, cst.FunctionDef):
             return
         for decorator in self._names.decorators(scope.node, scope):

@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Callable
 
-from nola_cli.check.project import Report
+from nola_cli.check.project import CheckReport
 from nola_cli.output import count, paint, print_diagnostic, short_path
 from nola_core.diagnostic import printable
 
 
-def as_text(report: Report) -> None:
+def as_text(report: CheckReport) -> None:
     for finding in report.diagnostics:
         print_diagnostic(finding, sys.stdout)
         print()
@@ -25,7 +25,7 @@ def as_text(report: Report) -> None:
         print(paint(f"No problems in {count(report.files, 'file')}.", "green"))
 
 
-def as_json(report: Report) -> None:
+def as_json(report: CheckReport) -> None:
     entries = [
         {
             "path": short_path(finding.path).replace(os.sep, "/"),
@@ -40,7 +40,7 @@ def as_json(report: Report) -> None:
     print(json.dumps(entries, indent=2))
 
 
-def as_github(report: Report) -> None:
+def as_github(report: CheckReport) -> None:
     # GitHub reads a path from the top of the repository, wherever the step runs.
     top = os.path.join(os.environ.get("GITHUB_WORKSPACE") or os.getcwd(), "")
     for finding in report.diagnostics:
@@ -59,4 +59,4 @@ def _escaped(text: str, more: str = "") -> str:
     return printable(text.translate({ord(char): f"%{ord(char):02X}" for char in "%\r\n" + more}))
 
 
-FORMATS: dict[str, Callable[[Report], None]] = {"text": as_text, "json": as_json, "github": as_github}
+FORMATS: dict[str, Callable[[CheckReport], None]] = {"text": as_text, "json": as_json, "github": as_github}

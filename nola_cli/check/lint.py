@@ -96,7 +96,7 @@ def _stand_ins(workspace: Workspace, paths: list[str], source_folders: list[str]
 
 def lint_findings(linted: Linted, module: Module) -> list[Finding]:
     """At the user's own positions, and without what is only about the text that ruff was given."""
-    reader = _Reader(module)
+    reader = _RuffReport(module)
     return [finding for entry in linted.entries if (finding := reader.finding(entry, linted.severity))]
 
 
@@ -110,7 +110,7 @@ class _Spans:
         return [span for span in near if start < span[1]]
 
 
-class _Reader:
+class _RuffReport:
     def __init__(self, module: Module) -> None:
         self._module, self._made = module, module.linted
 

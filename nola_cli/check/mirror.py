@@ -19,17 +19,17 @@ SHADOWED = "__pyn"
 class Mirror:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
-        self.twins: dict[str, str] = {}  # a real file's path, and its path here
+        self.mirrored: dict[str, str] = {}  # a real file's path, and its path here
         self.originals: dict[str, str] = {}
         self._written: dict[str, bytes] | None = None
 
     def update(self, workspace: Workspace) -> dict[str, Change]:
         """Make the folder hold the workspace's files and no others, and say what that changed."""
         self.settings = workspace.settings
-        self.twins = {path: self._twin(path, workspace) for path in workspace.facts}
-        self.originals = {twin: path for path, twin in self.twins.items()}
+        self.mirrored = {path: self._mirrored_path(path, workspace) for path in workspace.facts}
+        self.originals = {copy: path for path, copy in self.mirrored.items()}
         texts = {str(self.folder / name): text for name, text in self.settings.files_for(self.folder).items()}
-        texts |= {self.twins[path]: facts["text"] for path, facts in workspace.facts.items()}
+        texts |= {self.mirrored[path]: facts["text"] for path, facts in workspace.facts.items()}
         wanted = {path: text.encode("utf-8", "replace") for path, text in texts.items()}
         try:
             changes = self._write(wanted, self._survey(wanted) if self._written is None else self._written)
@@ -47,10 +47,10 @@ class Mirror:
         else:
             inside = [self._moved(path) for path in named if Path(path).is_relative_to(root)]
             folders = [path for path in inside if os.path.isdir(path)]
-        files = [self.twins[path] for path in named if path in own]
+        files = [self.mirrored[path] for path in named if path in own]
         return [os.path.relpath(path, self.folder) for path in (*folders, *files)]
 
-    def _twin(self, path: str, workspace: Workspace) -> str:
+    def _mirrored_path(self, path: str, workspace: Workspace) -> str:
         if not path.endswith(".pyn"):
             return self._moved(path)
         stem = path.removesuffix(".pyn")

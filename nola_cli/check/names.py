@@ -41,8 +41,8 @@ class Imported(NamedTuple):
 Binding = Imported | cst.CSTNode | None
 
 
-class Scope:
-    def __init__(self, node: cst.CSTNode, parent: "Scope | None") -> None:
+class NameScope:
+    def __init__(self, node: cst.CSTNode, parent: "NameScope | None") -> None:
         self.node, self.parent = node, parent
         self.bound: dict[str, Binding] = {}
         self.assigned: list[cst.Name] = []
@@ -56,8 +56,8 @@ class Scope:
             self.bind(name.value, binding)
             self.assigned.append(name)
 
-    def owner(self, name: str) -> "Scope | None":
-        scope: Scope | None = self
+    def owner(self, name: str) -> "NameScope | None":
+        scope: NameScope | None = self
         while scope and not (name in scope.bound and (scope is self or type(scope.node) is not cst.ClassDef)):
             scope = scope.parent
         return scope
@@ -71,12 +71,12 @@ class Names:
     """One pass over a tree. It also sets aside the nodes that the rules look at, each with its scope."""
 
     def __init__(self, module: cst.Module) -> None:
-        self.top = Scope(module, None)
-        self.inside: dict[cst.CSTNode, Scope] = {}
+        self.top = NameScope(module, None)
+        self.inside: dict[cst.CSTNode, NameScope] = {}
         self.stars: list[tuple[str, int]] = []
-        self._collected: dict[type, list[tuple[Any, Scope]]] = defaultdict(list)
+        self._collected: dict[type, list[tuple[Any, NameScope]]] = defaultdict(list)
         self._parents: dict[int, cst.CSTNode] = {}
-        pending: list[tuple[list[cst.CSTNode], Scope]] = [([module], self.top)]
+        pending: list[tuple[list[cst.CSTNode], NameScope]] = [([module], self.top)]
         for todo, scope in pending:
             for node in todo:
                 kind = type(node)
@@ -89,7 +89,7 @@ class Names:
                 for child in inner:
                     self._parents[id(child)] = node
                 if kind in _SCOPES:
-                    self.inside[node] = Scope(node, scope)
+                    self.inside[node] = NameScope(node, scope)
                     pending.append((inner, self.inside[node]))
                 else:
                     todo += inner
@@ -97,20 +97,20 @@ class Names:
             if scope.parent:
                 scope.parent.mentioned |= scope.mentioned
 
-    def all(self, kind: type) -> list[tuple[Any, Scope]]:
+    def all(self, kind: type) -> list[tuple[Any, NameScope]]:
         """Every node of one of the kinds that are set aside, with the scope that it stands in."""
         return self._collected[kind]
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:
         return self._parents[id(node)]
 
-    def around(self, node: cst.CSTNode, scope: Scope) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
+    def around(self, node: cst.CSTNode, scope: NameScope) -> Iterator[tuple[cst.CSTNode, cst.CSTNode]]:
         """Each node that holds this one, from the nearest out to its scope's own, with the child that it came from."""
         while node is not scope.node:
             child, node = node, self.parent(node)
             yield node, child
 
-    def _visit(self, node: Any, scope: Scope) -> list[cst.CSTNode]:
+    def _visit(self, node: Any, scope: NameScope) -> list[cst.CSTNode]:
         """Note what a node binds, and give the children that are still to be read."""
         kind = type(node)
         if kind is cst.Attribute or kind is cst.Arg:
@@ -136,7 +136,7 @@ class Names:
                 (outer or scope).bound[name] = scope.bound[name] = None
         return children(node)
 
-    def _import(self, node: cst.Import | cst.ImportFrom, scope: Scope) -> None:
+    def _import(self, node: cst.Import | cst.ImportFrom, scope: NameScope) -> None:
         if isinstance(node, cst.Import):
             for alias in node.names:
                 first = alias.evaluated_name.partition(".")[0]
@@ -149,7 +149,7 @@ class Names:
             for alias in node.names:
                 scope.bind(alias.evaluated_alias or alias.evaluated_name, Imported(module, level, alias.evaluated_name))
 
-    def dotted(self, node: cst.CSTNode | None, scope: Scope) -> str:
+    def dotted(self, node: cst.CSTNode | None, scope: NameScope) -> str:
         """The full name of something imported, such as "functools.partial". A builtin has its bare name."""
         tail = ""
         while type(node) is cst.Attribute:
@@ -165,25 +165,25 @@ class Names:
             return ""
         return f"{binding.module}.{binding.name}".rstrip(".") + tail
 
-    def api(self, node: cst.CSTNode | None, scope: Scope) -> str:
+    def api(self, node: cst.CSTNode | None, scope: NameScope) -> str:
         """Which of nola_core's public names this is, or ""."""
         package, _, name = self.dotted(node, scope).partition(".")
         return name if package == "nola_core" else ""
 
-    def decorators(self, function: cst.FunctionDef, scope: Scope) -> list[str]:
+    def decorators(self, function: cst.FunctionDef, scope: NameScope) -> list[str]:
         written = (each.decorator for each in function.decorators)
         return [self.dotted(each.func if isinstance(each, cst.Call) else each, scope) for each in written]
 
-    def is_infer(self, function: cst.CSTNode, scope: Scope) -> bool:
+    def is_infer(self, function: cst.CSTNode, scope: NameScope) -> bool:
         return isinstance(function, cst.FunctionDef) and (
             type(function.asynchronous) is nodes.InferKeyword or "nola_core.infer" in self.decorators(function, scope)  # type: ignore[comparison-overlap]
         )
 
-    def is_context(self, parameter: cst.Param, scope: Scope) -> bool:
+    def is_context(self, parameter: cst.Param, scope: NameScope) -> bool:
         written = parameter.annotation.annotation if parameter.annotation else None
         return type(parameter.name) is nodes.ContextName or self.api(generic_of(written), scope) == "Context"
 
-    def declared_type(self, binding: Binding, scope: Scope) -> cst.BaseExpression | None:
+    def declared_type(self, binding: Binding, scope: NameScope) -> cst.BaseExpression | None:
         """The annotation of a parameter or variable, without `Context[...]` around it."""
         if not isinstance(binding, cst.Param | cst.AnnAssign) or not binding.annotation:
             return None

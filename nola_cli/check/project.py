@@ -28,7 +28,7 @@ _ALSO_FOUND_BY_OTHERS = ("F821", "ARG001", "ARG002", "ARG003", "ARG004")
 _UNUSED_NOQA = "RUF100"
 
 
-class Report(NamedTuple):
+class CheckReport(NamedTuple):
     findings: list[Finding]
     files: int
 
@@ -52,7 +52,7 @@ class Selection:
                 self.projects[root_at(os.path.dirname(path))].append(path)
 
 
-def check(paths: Sequence[str | os.PathLike[str]]) -> Report:
+def check(paths: Sequence[str | os.PathLike[str]]) -> CheckReport:
     selection, findings = Selection(paths), list[Finding]()
     for ledger in selection.ledgers:
         from nola_providers.ledger.reading import diagnose
@@ -60,7 +60,7 @@ def check(paths: Sequence[str | os.PathLike[str]]) -> Report:
         findings += map(Finding, diagnose(ledger))
     for root, sources in selection.projects.items():
         findings += _check_project(root, sources, selection.named)
-    return Report(in_order(findings), len(selection.ledgers) + sum(map(len, selection.projects.values())))
+    return CheckReport(in_order(findings), len(selection.ledgers) + sum(map(len, selection.projects.values())))
 
 
 def _check_project(root: Path, sources: list[str], named: list[str]) -> list[Finding]:

@@ -3,7 +3,7 @@
     ask `a quote for` job [search]: Quote
     ask("a quote for", {"job": job}, [search], returns=Quote)
 
-Both are `Prompt("ask", parts=[words, value job, tools])`, so each rule is written once.
+Both are `PromptSite("ask", parts=[words, value job, tools])`, so each rule is written once.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import libcst as cst
 
 from nola_cli.check.intent_methods import is_intent_method
-from nola_cli.check.names import Names, Scope
+from nola_cli.check.names import Names, NameScope
 from nola_cli.tree import nodes
 
 Role = Literal["words", "value", "tools", "unknown"]
@@ -24,10 +24,10 @@ class PromptPart(NamedTuple):
     node: cst.BaseExpression
 
 
-class Prompt(NamedTuple):
+class PromptSite(NamedTuple):
     kind: Literal["ask", "context", "slot", "call"]
     node: cst.BaseExpression
-    scope: Scope
+    scope: NameScope
     parts: list[PromptPart]
     has_type: bool = True
 
@@ -37,37 +37,37 @@ class Prompt(NamedTuple):
         return isinstance(self.node, cst.Call)
 
 
-def prompts_in(names: Names) -> Iterator[Prompt]:
+def prompts_in(names: Names) -> Iterator[PromptSite]:
     for kind in (nodes.Ask, nodes.Stored, nodes.ContextStatement, nodes.Texts):
         for phrase, scope in names.all(kind):
             parts = [PromptPart(_ROLES[type(part)], part.value) for part in phrase.parts if type(part) in _ROLES]
             has_type = type(phrase.parts[-1]) in (nodes.Returns, nodes.Target) if phrase.parts else True
             if kind is nodes.ContextStatement:
-                yield Prompt("context", phrase, scope, parts)
+                yield PromptSite("context", phrase, scope, parts)
             elif kind is not nodes.Texts:
-                yield Prompt("ask", phrase, scope, parts, has_type)
+                yield PromptSite("ask", phrase, scope, parts, has_type)
             elif has_type:
-                yield Prompt("slot", phrase, scope, parts)
+                yield PromptSite("slot", phrase, scope, parts)
     for callee, scope in names.all(nodes.Callee):
-        yield Prompt("call", callee, scope, [PromptPart("words", callee.marker)] if callee.marker else [])
+        yield PromptSite("call", callee, scope, [PromptPart("words", callee.marker)] if callee.marker else [])
     for call, scope in names.all(cst.Call):
         name = names.api(call.func, scope)
         if name == "ask":
             has_type = any(argument.keyword or argument.star == "**" for argument in call.args)
-            yield Prompt("ask", call, scope, _plain_parts(call, scope, names), has_type)
+            yield PromptSite("ask", call, scope, _plain_parts(call, scope, names), has_type)
         elif name == "context":
-            yield Prompt("context", call, scope, _plain_parts(call, scope, names))
+            yield PromptSite("context", call, scope, _plain_parts(call, scope, names))
         elif name == "slot":
-            yield Prompt("slot", call, scope, [PromptPart("words", argument.value) for argument in call.args[:1]])
+            yield PromptSite("slot", call, scope, [PromptPart("words", argument.value) for argument in call.args[:1]])
         elif name == "call":
-            yield Prompt("call", call, scope, [])
+            yield PromptSite("call", call, scope, [])
         elif method_of(call) == "with_task":
             first = start_of_chain(call)
             if isinstance(first, cst.Call) and names.api(first.func, scope) == "call":
-                yield Prompt("call", call, scope, _plain_parts(call, scope, names))
+                yield PromptSite("call", call, scope, _plain_parts(call, scope, names))
 
 
-def _plain_parts(call: cst.Call, scope: Scope, names: Names) -> list[PromptPart]:
+def _plain_parts(call: cst.Call, scope: NameScope, names: Names) -> list[PromptPart]:
     parts = []
     for argument in call.args:
         node = argument.value.body if isinstance(argument.value, cst.Lambda) else argument.value
@@ -82,7 +82,7 @@ def _plain_parts(call: cst.Call, scope: Scope, names: Names) -> list[PromptPart]
     return parts
 
 
-def _is_str(node: cst.BaseExpression, scope: Scope, names: Names) -> bool:
+def _is_str(node: cst.BaseExpression, scope: NameScope, names: Names) -> bool:
     if isinstance(node, cst.Name):
         binding = scope.binding(node.value)
         if written := names.declared_type(binding, scope):

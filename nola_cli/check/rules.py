@@ -12,8 +12,8 @@ import libcst as cst
 
 from nola_cli.check.findings import Edit, Fix
 from nola_cli.check.intent_methods import is_intent_method
-from nola_cli.check.names import Scope, generic_of, parameters_of, type_arguments
-from nola_cli.check.prompts import Prompt, method_of, start_of_chain
+from nola_cli.check.names import NameScope, generic_of, parameters_of, type_arguments
+from nola_cli.check.prompts import PromptSite, method_of, start_of_chain
 from nola_cli.check.reporter import Reporter
 from nola_cli.check.symbols import Symbols
 from nola_cli.tree import nodes
@@ -39,18 +39,18 @@ class Question(NamedTuple):
     subject: Subject
     symbol: int
     node: cst.BaseExpression
-    scope: Scope
+    scope: NameScope
 
 
 class Rules:
-    def __init__(self, reporter: Reporter, symbols: Symbols, prompts: list[Prompt]) -> None:
+    def __init__(self, reporter: Reporter, symbols: Symbols, prompts: list[PromptSite]) -> None:
         self._names, self._symbols, self._report = symbols.names, symbols, reporter.report
         self._tree, self._is_pyn = reporter.tree, reporter.tree.path.endswith(".pyn")
         self.questions: list[Question] = []
         names, wrapped = self._names, set()
         for statement, scope in names.all(cst.Expr):
             if type(statement.value) in (cst.Call, nodes.Stored) and method_of(statement.value) != "run":
-                self._ask_later("dropped", statement.value, scope)
+                self._check_across_files("dropped", statement.value, scope)
         for prompt in prompts:
             self._prompt(prompt)
         for name, scope in names.all(nodes.ContextName):
@@ -66,7 +66,7 @@ class Rules:
             elif not function.decorators:
                 self._plain_function(function, scope)
 
-    def _prompt(self, prompt: Prompt) -> None:
+    def _prompt(self, prompt: PromptSite) -> None:
         scope, previous = prompt.scope, None
         for role, node in prompt.parts:
             if role == "value":
@@ -78,7 +78,7 @@ class Rules:
                 hint = f'pass data under a name, as in {{"{name}": {name}}}' if name else "join your words into one str"
                 self._report(node, "NOLA1024", "two str parts in a row", hint)
             else:
-                self._ask_later("part", node, scope)
+                self._check_across_files("part", node, scope)
                 self._words(node, prompt)
             previous = node if role == "words" else None
         if (
@@ -92,13 +92,13 @@ class Rules:
         """Are these two whole arguments? What a lambda returns may stand beside words."""
         return not any(isinstance(self._names.parent(node), cst.Lambda) for node in (first, second))
 
-    def _value(self, node: cst.BaseExpression, scope: Scope) -> None:
+    def _value(self, node: cst.BaseExpression, scope: NameScope) -> None:
         if type(node) is not nodes.ContextName:
-            self._ask_later("value", node, scope)
+            self._check_across_files("value", node, scope)
         if isinstance(node, cst.Name):
             self._can_be_sent(node, scope.binding(node.value), scope)
 
-    def _can_be_sent(self, name: cst.Name, binding: object, scope: Scope) -> None:
+    def _can_be_sent(self, name: cst.Name, binding: object, scope: NameScope) -> None:
         if not isinstance(binding, cst.Param | cst.AnnAssign):
             return
         written = self._names.declared_type(binding, scope)
@@ -112,7 +112,7 @@ class Rules:
             is_declaration = isinstance(binding, cst.Param) and name is binding.name
             self._report(name, "NOLA3009", message, _AS_FILE if is_declaration else _NEVER_SENT[kind].format(each))
 
-    def _tools(self, tools: cst.BaseExpression, prompt: Prompt) -> None:
+    def _tools(self, tools: cst.BaseExpression, prompt: PromptSite) -> None:
         if not isinstance(tools, cst.List):  # a comprehension
             return
         if prompt.is_plain and not tools.elements:
@@ -122,9 +122,9 @@ class Rules:
             if prompt.is_plain and (is_constant or isinstance(entry, cst.BaseString | cst.BaseNumber | cst.Ellipsis)):
                 hint = "list the functions themselves; data goes in a mapping"
                 self._report(entry, "NOLA1021", "a literal cannot be a tool", hint)
-            self._ask_later("tool", entry, prompt.scope)
+            self._check_across_files("tool", entry, prompt.scope)
 
-    def _words(self, words: cst.BaseExpression, prompt: Prompt) -> None:
+    def _words(self, words: cst.BaseExpression, prompt: PromptSite) -> None:
         scope = prompt.scope
         for hole in words.holes if isinstance(words, nodes.Text) else ():
             if isinstance(hole.expression, cst.Name):
@@ -147,7 +147,7 @@ class Rules:
             words = words.right
         self._string(words, scope)
 
-    def _string(self, string: cst.BaseExpression, scope: Scope) -> None:
+    def _string(self, string: cst.BaseExpression, scope: NameScope) -> None:
         """What the compiler refuses in a text: a field that nothing fills, and LaTeX that reads as an escape."""
         if not isinstance(string, cst.SimpleString | cst.FormattedString):
             return
@@ -163,7 +163,7 @@ class Rules:
                 message = f"Python reads the {command[0][:2]} of {command[0]} as a control character"
                 return self._report(string, "NOLA1026", message, f"write \\{command[0]}, or put r before the string")
 
-    def _unfilled(self, field: str, string: cst.SimpleString, scope: Scope) -> None:
+    def _unfilled(self, field: str, string: cst.SimpleString, scope: NameScope) -> None:
         if not (name := next((word for word in re.findall(r"(?<![.:!])\b\w+", field) if scope.owner(word)), "")):
             return
         message = f"{field} would be sent as it is written, not as its value"
@@ -172,7 +172,7 @@ class Rules:
         fixes = [Fix("Make the words an f-string", (Edit(start, start, "f"),))]
         self._report(string, "NOLA2024", message, hint, fixes if string.prefix in ("", "r") else [])
 
-    def _spliced(self, words: cst.BaseExpression, scope: Scope) -> Iterator[cst.Name]:
+    def _spliced(self, words: cst.BaseExpression, scope: NameScope) -> Iterator[cst.Name]:
         """The names whose own text ends up in these words. That of `len(name)` does not."""
         pending: list[cst.CSTNode] = [words]
         for node in pending:
@@ -200,7 +200,7 @@ class Rules:
                     elif method_of(node):
                         pending.append(node.func)
 
-    def _use_of_answer(self, node: cst.CSTNode, scope: Scope) -> Literal["tested", "kept and tested", ""]:
+    def _use_of_answer(self, node: cst.CSTNode, scope: NameScope) -> Literal["tested", "kept and tested", ""]:
         """Is the truth of this ask's answer used? Before an `or` or after `:=`, the answer may be wanted too."""
         is_kept = is_tested = False
         for parent, child in self._names.around(node, scope):
@@ -230,11 +230,11 @@ class Rules:
             return "kept and tested" if is_tested else ""
         return "kept and tested" if is_kept else "tested"
 
-    def _is_argument_of(self, argument: cst.CSTNode, functions: tuple[str, ...], scope: Scope) -> bool:
+    def _is_argument_of(self, argument: cst.CSTNode, functions: tuple[str, ...], scope: NameScope) -> bool:
         call = self._names.parent(argument)
         return isinstance(call, cst.Call) and self._names.dotted(call.func, scope) in functions
 
-    def _untyped(self, prompt: Prompt, use: str) -> None:
+    def _untyped(self, prompt: PromptSite, use: str) -> None:
         node, end = prompt.node, self._tree.span(prompt.node)[1]
         if isinstance(node, cst.Call):
             if not node.args:
@@ -253,7 +253,7 @@ class Rules:
             hint = "drop the parentheses, as in ask `a title for` report; for the plain function, " + hint
         self._report(name, "NOLA2025", "this calls a function named `ask`, and nothing defines one", hint)
 
-    def _infer_function(self, function: cst.FunctionDef, inside: Scope) -> None:
+    def _infer_function(self, function: cst.FunctionDef, inside: NameScope) -> None:
         name, is_plain = function.name.value, not isinstance(function.asynchronous, nodes.InferKeyword)
         if is_plain and any(scope is inside for _, scope in self._names.all(cst.Yield)):
             message = f"the infer function `{name}` is a generator"
@@ -281,14 +281,14 @@ class Rules:
             [] if is_plain else [Fix(f"Show `{name}` to the model", (Edit(start, start, "."),))],
         )
 
-    def _plain_function(self, function: cst.FunctionDef, scope: Scope) -> None:
+    def _plain_function(self, function: cst.FunctionDef, scope: NameScope) -> None:
         for parameter, _ in parameters_of(function):
             if type(parameter.name) is cst.Name and self._names.is_context(parameter, scope):
                 name = function.name.value
                 message = f"`{parameter.name.value}` is marked as context, but `{name}` is not an infer function"
                 self._report(parameter, "NOLA1010", message, "put @infer on the function, or drop Context")
 
-    def _ask_later(self, subject: Subject, node: cst.BaseExpression, scope: Scope) -> None:
+    def _check_across_files(self, subject: Subject, node: cst.BaseExpression, scope: NameScope) -> None:
         if (symbol := self._symbols.of(node, scope)) is not None:
             self.questions.append(Question(subject, symbol, node, scope))
 

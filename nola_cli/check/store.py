@@ -17,7 +17,7 @@ from nola_cli.files import write_atomically
 from nola_core.errors import NolaError
 
 
-class Store:
+class FactStore:
     def __init__(self, folder: Path, is_kept: bool) -> None:
         self.folder, self._is_kept, self._file = folder, is_kept, folder / "facts.json"
         self._version = ascii((sys.version, str(folder), state.code_stamp(Path(__file__).parent))).encode("ascii")
@@ -41,7 +41,7 @@ class Store:
 
 
 @contextlib.contextmanager
-def open_store(root: Path) -> Iterator[Store]:
+def open_store(root: Path) -> Iterator[FactStore]:
     """Lock the project's store. In a project that cannot be written to, use a temporary folder instead."""
     folder = root.resolve() / state.FOLDER / "check"
     with contextlib.ExitStack() as stack:
@@ -49,9 +49,9 @@ def open_store(root: Path) -> Iterator[Store]:
             _prepare(folder)
             stack.enter_context(FileLock(folder / "lock"))
         except OSError:
-            store = Store(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nola-"))).resolve(), False)
+            store = FactStore(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nola-"))).resolve(), False)
         else:
-            store = Store(folder, True)
+            store = FactStore(folder, True)
         yield store
 
 

@@ -13,14 +13,16 @@ from typing import Any
 
 import libcst as cst
 
-from nola_cli.check.names import Binding, Imported, Names, Scope, generic_of, parameters_of
+from nola_cli.check.names import Binding, Imported, Names, NameScope, generic_of, parameters_of
 from nola_cli.tree import nodes
 
 Symbol = int | None
 _DEEPEST = 50
 # Decorators that keep a signature. Under any other, a function is unknown.
-_CLEAR = {"nola_core.infer", "staticmethod", "classmethod", "functools.cache", "functools.lru_cache"}
-_CLEAR |= {f"{module}.{name}" for module in ("typing", "typing_extensions") for name in ("final", "override")}
+_TRANSPARENT_DECORATORS = {"nola_core.infer", "staticmethod", "classmethod", "functools.cache", "functools.lru_cache"}
+_TRANSPARENT_DECORATORS |= {
+    f"{module}.{name}" for module in ("typing", "typing_extensions") for name in ("final", "override")
+}
 
 
 class Symbols:
@@ -40,7 +42,7 @@ class Symbols:
         listed = getattr(getattr(bound["__all__"], "value", None), "elements", [])
         return [item.value.raw_value for item in listed if isinstance(item.value, cst.SimpleString)]
 
-    def of(self, node: cst.CSTNode | None, scope: Scope) -> Symbol:
+    def of(self, node: cst.CSTNode | None, scope: NameScope) -> Symbol:
         if node is None or self._depth > _DEEPEST:
             return None
         self._depth += 1
@@ -48,7 +50,7 @@ class Symbols:
         self._depth -= 1
         return symbol
 
-    def _of(self, node: cst.CSTNode, scope: Scope) -> Symbol:
+    def _of(self, node: cst.CSTNode, scope: NameScope) -> Symbol:
         match node:
             case cst.Name(value=name):
                 if owner := scope.owner(name):
@@ -72,14 +74,14 @@ class Symbols:
                 return self._add("list" if isinstance(node, cst.List) else "group", known) if known else None
         return None
 
-    def _bound(self, name: str, scope: Scope) -> Symbol:
+    def _bound(self, name: str, scope: NameScope) -> Symbol:
         binding = scope.bound[name]
         if id(binding) not in self._bindings:
             self._bindings[id(binding)] = None  # for `a = a.b`
             self._bindings[id(binding)] = self._binding(binding, scope)
         return self._bindings[id(binding)]
 
-    def _binding(self, binding: Binding, scope: Scope) -> Symbol:
+    def _binding(self, binding: Binding, scope: NameScope) -> Symbol:
         match binding:
             case Imported():
                 module = self._add("import", binding.module, binding.level)
@@ -97,7 +99,7 @@ class Symbols:
                 return self._parameter(binding, scope)
         return None
 
-    def _parameter(self, parameter: cst.Param, scope: Scope) -> Symbol:
+    def _parameter(self, parameter: cst.Param, scope: NameScope) -> Symbol:
         around = scope.parent
         if not isinstance(scope.node, cst.FunctionDef) or around is None or parameter.star in ("*", "**"):
             return None
@@ -106,9 +108,9 @@ class Symbols:
             kind = self._bound(around.node.name.value, around.parent)
         return None if kind is None else self._add("instance", kind)
 
-    def _function(self, node: cst.FunctionDef, scope: Scope) -> Symbol:
+    def _function(self, node: cst.FunctionDef, scope: NameScope) -> Symbol:
         decorators = set(self.names.decorators(node, scope))
-        if not decorators <= _CLEAR:
+        if not decorators <= _TRANSPARENT_DECORATORS:
             return None
         parameters = [[each.name.value, kind, _is_annotated(each)] for each, kind in parameters_of(node)]
         binding = "static" if "staticmethod" in decorators else "class" if "classmethod" in decorators else ""

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from nola_cli.console.screen import Line, Span, clip, safe, width_of, wrap
 from nola_cli.console.store import Record
-from nola_cli.console.tree import Group, Node, Tally
+from nola_cli.console.tree import Node, NodeGroup, Tally
 from nola_cli.output import count
 from nola_core.models.prices import Usage, format_cost
 
@@ -153,7 +153,7 @@ class Layout:
         gap = self.width - width_of(lines[-1]) - len(note) if self.aligned else 2
         return [*lines[:-1], [*lines[-1], (" " * gap, ""), (note, "dim")]]
 
-    def group_ending(self, group: Group) -> list[Line]:
+    def group_ending(self, group: NodeGroup) -> list[Line]:
         gutter, failed = self.gutter(group.parent), group.failures.total()
         lines = [
             [*gutter, (f"  … and {number - FAILURES_LISTED:,} more with {safe(code)}", "red")]
@@ -204,7 +204,7 @@ class Layout:
             *self.row(under, [(safe(error), "red")], under, rows=2),
         ]
 
-    def bar(self, group: Group, now: float) -> Line:
+    def bar(self, group: NodeGroup, now: float) -> Line:
         failed, running = group.failures.total(), len(group.parent.children)
         words = [(f"{group.done:,}/{group.total:,}" if group.total else f"{group.done:,} done", "bold")]
         words += [(f" · {failed:,} failed", "red")] if failed else []

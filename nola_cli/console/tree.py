@@ -33,7 +33,7 @@ class Tally:
 
 
 @dataclass(slots=True, eq=False)
-class Group:
+class NodeGroup:
     """Children of one node that run at once, or in one gather. Past a few, they are folded into a count."""
 
     parent: Node
@@ -65,9 +65,9 @@ class Node:
     parent: Node | None = None
     children: dict[Node, None] = field(default_factory=dict)
     """Those still running, oldest first."""
-    group: Group | None = None
+    group: NodeGroup | None = None
     """The group that its children form, while they run at once."""
-    member_of: Group | None = None
+    member_of: NodeGroup | None = None
     """The group that it is a member of."""
     held: list[tuple[Node, list[Line]]] = field(default_factory=list)
     """Lines kept back, so that those of concurrent nodes do not interleave."""

@@ -12,7 +12,7 @@ from nola_cli.console.layout import FAILURES_LISTED, Layout, duration
 from nola_cli.console.live import live_rows
 from nola_cli.console.screen import Line, Screen, safe, wrap
 from nola_cli.console.store import Record
-from nola_cli.console.tree import Group, Node
+from nola_cli.console.tree import Node, NodeGroup
 from nola_core.errors import NolaError
 from nola_core.models.prices import Usage, pricing_from
 
@@ -32,7 +32,7 @@ class View:
         self.layout.width = screen.width
         self.root = Node("run", {"time": 0.0})
         self._running: dict[tuple[str, int], Node] = {}
-        self._groups: dict[Group, float] = {}
+        self._groups: dict[NodeGroup, float] = {}
         """Each open group, and when its progress was last printed to a pipe."""
         self._open: list[Node] = []
         """The path to the node that the last line was in."""
@@ -108,8 +108,8 @@ class View:
         node.count(asks=node.kind == "ask", calls=node.kind == "tool")
         return node
 
-    def _open_group(self, parent: Node) -> Group:
-        group = parent.group = Group(parent, self._now, self._now)
+    def _open_group(self, parent: Node) -> NodeGroup:
+        group = parent.group = NodeGroup(parent, self._now, self._now)
         self._groups[group] = self._now
         for child in parent.children:
             self._join(group, child)
@@ -117,13 +117,13 @@ class View:
             group.tally.add(**{name: getattr(child.tally, name) for name in child.tally.__slots__})
         return group
 
-    def _join(self, group: Group, node: Node) -> None:
+    def _join(self, group: NodeGroup, node: Node) -> None:
         node.member_of, group.noun = group, _NOUNS[node.kind]
         group.origins.add(node.origin)
         group.joined += 1
         group.folded |= group.joined > MOST_UNFOLDED and not self.verbose
 
-    def _close_group(self, group: Group) -> None:
+    def _close_group(self, group: NodeGroup) -> None:
         parent = group.parent
         parent.group = None
         del self._groups[group]

@@ -39,7 +39,7 @@ def with_those_ty_misses(session: Session, places: set[Location], name: str, pat
     families = [  # each member of a class, with those that override it
         family
         for path, at, place in _words(session, paths, rf"(?m)^[ \t]+(?:async )?(?:def )?({name})[ \t]*[(\[:=]")
-        if place in (family := {each for each in _ask(session, "implementation", path, at) if each.path in paths})
+        if place in (family := {each for each in _locations(session, "implementation", path, at) if each.path in paths})
     ]
     while related := [family for family in families if family & places and family - places]:
         for member in set.union(*related) - places:
@@ -47,7 +47,7 @@ def with_those_ty_misses(session: Session, places: set[Location], name: str, pat
             places |= {member, *renamed_by_ty(session, member.path, at)}
     untouched = sorted(set(paths) - {place.path for place in places})
     others = [*_words(session, paths, rf"""["']({name})["']"""), *_words(session, untouched, rf"\b({name})\b")]
-    return places | {place for path, at, place in others if _ask(session, "definition", path, at) & places}
+    return places | {place for path, at, place in others if _locations(session, "definition", path, at) & places}
 
 
 def _may_be_public(module: Module, name: str) -> bool:
@@ -67,7 +67,7 @@ def _words(session: Session, paths: list[str], pattern: str) -> Iterator[tuple[s
                 yield path, found.start(1), Location(path, typed.source_lines, *span)
 
 
-def _ask(session: Session, feature: str, path: str, at: int) -> set[Location]:
+def _locations(session: Session, feature: str, path: str, at: int) -> set[Location]:
     return set(
         written_by_user(session, ((each["uri"], each["range"]) for each in session.query(feature, path, at) or ()))
     )

@@ -24,12 +24,12 @@ def prompt_at(module: Module, offset: int) -> str | None:
     """Markdown for the ask whose keyword or words are at `offset`."""
     tree = python_tree(module.lowered.text)
     try:
-        return _Reader(module, tree).prompt_at(offset) if tree else None
+        return _PromptFinder(module, tree).prompt_at(offset) if tree else None
     except (NolaError, RecursionError):  # The runtime would refuse this ask too.
         return None
 
 
-class _Reader:
+class _PromptFinder:
     def __init__(self, module: Module, tree: ast.Module) -> None:
         self._module, self._tree, self._positions = module, tree, module.lowered
         self._parents = {child: parent for parent in ast.walk(tree) for child in ast.iter_child_nodes(parent)}

@@ -103,14 +103,14 @@ class Session:
         """ty's answer about an open file. `at` is an offset into the text that ty reads, not into the source."""
         if at is not None:
             params["position"] = position_at(self._buffers[path].typed.text_lines, at)
-        return self._with_ty(lambda ty: ty.query(feature, self._mirror.twins[path], **params))
+        return self._with_ty(lambda ty: ty.query(feature, self._mirror.mirrored[path], **params))
 
     def query_in_text(self, feature: str, path: str, text: str, at: int) -> Any:
         """As `query`, while ty reads `text` in place of the file. The next `refresh` undoes that."""
 
         def question(ty: TyServer) -> Any:
-            ty.show(self._mirror.twins[path], text)
-            return ty.query(feature, self._mirror.twins[path], position=position_at(Lines(text), at))
+            ty.show(self._mirror.mirrored[path], text)
+            return ty.query(feature, self._mirror.mirrored[path], position=position_at(Lines(text), at))
 
         return self._with_ty(question)
 
@@ -155,7 +155,7 @@ class Session:
         raise NolaError("NOLA3036", message, hint="run `nola check` to see why, then restart the language server")
 
     def _open_texts(self) -> dict[str, str]:
-        return {self._mirror.twins[path]: module.typed.text for path, module in self._buffers.items()}
+        return {self._mirror.mirrored[path]: module.typed.text for path, module in self._buffers.items()}
 
     def _stop_ty(self) -> None:
         if self._ty:

@@ -8,7 +8,7 @@ from typing import Any
 import libcst as cst
 
 from nola_cli.check.findings import Edit, edited
-from nola_cli.check.names import Names, Scope
+from nola_cli.check.names import Names, NameScope
 from nola_cli.tree import Tree
 from nola_cli.tree.walking import walk
 
@@ -36,7 +36,7 @@ class Source:
         while node in self.parent:
             yield (node := self.parent[node])
 
-    def scope(self, node: cst.CSTNode) -> Scope:
+    def scope(self, node: cst.CSTNode) -> NameScope:
         inside = self.names.inside
         return next((inside[outer] for outer in self.around(node) if outer in inside), self.names.top)
 

@@ -23,7 +23,7 @@ _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda
 def stub_text(lowered: Lowered, package: str = "") -> str:
     """`package` is given for a stub that stands apart from its source, to make relative imports absolute."""
     tree = ast.parse(lowered.text)
-    body = _Writer(lowered.alias, package, tree).block(tree.body, set())
+    body = _StubWriter(lowered.alias, package, tree).block(tree.body, set())
     used = {node.id for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name)}
     used |= {_ANY} if _UNKNOWN in used else set()
     helpers = {lowered.alias: f"import nola_core as {lowered.alias}"} | _HELPERS
@@ -32,7 +32,7 @@ def stub_text(lowered: Lowered, package: str = "") -> str:
     return ast.unparse(ast.fix_missing_locations(module)) + "\n"
 
 
-class _Writer:
+class _StubWriter:
     """Writes the body of one module or class."""
 
     def __init__(self, alias: str, package: str, scope: ast.Module | ast.ClassDef) -> None:
@@ -58,7 +58,7 @@ class _Writer:
                     yield self._function(node)
             case ast.ClassDef():
                 declared.add(node.name)
-                members = _Writer(self._alias, self._package, node).block(node.body, set())
+                members = _StubWriter(self._alias, self._package, node).block(node.body, set())
                 node.body = _or_ellipsis([*_docstring(node), *members])
                 yield node
             case ast.If(test) if ast.unparse(test) == "__name__ == '__main__'":

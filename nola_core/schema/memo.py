@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 
 T = TypeVar("T")
 _ON_CLASS = "__nola_cache__"
-_chance = random.Random(0)
+_random = random.Random(0)
 
 
 class Cache(Generic[T]):
@@ -32,7 +32,7 @@ class Cache(Generic[T]):
             entry = make(), keep
             if len(self._entries) >= self._size:
                 keys = list(self._entries)
-                for dropped in _chance.sample(keys, min(len(keys), self._size // 16 + 1)):
+                for dropped in _random.sample(keys, min(len(keys), self._size // 16 + 1)):
                     self._entries.pop(dropped, None)
             entry = self._entries.setdefault(key, entry)  # Another thread may have been first.
         return entry[0]

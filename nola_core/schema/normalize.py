@@ -70,7 +70,7 @@ def decode(text: str) -> Any:
 
 def normalize(data: Any, place: SchemaPosition, *, closed: bool, limit_unions: bool = True) -> Any:
     """Raises Invalid. If `closed`, any unknown key is refused; otherwise, only one beside a missing optional field."""
-    reader = _Reader(closed)
+    reader = _Normalizer(closed)
     try:
         data = reader.value(data, place, (), 1 if limit_unions else 0)
     except RecursionError:
@@ -82,10 +82,10 @@ def normalize(data: Any, place: SchemaPosition, *, closed: bool, limit_unions: b
 
 def read_checked(text: str, schema: dict[str, Any]) -> Any:
     """Plain data for arguments that have already passed their tool's check, with keys and labels as the schema has."""
-    return _Reader(closed=False).value(decode(text), SchemaPosition(schema, [schema]), (), 0)
+    return _Normalizer(closed=False).value(decode(text), SchemaPosition(schema, [schema]), (), 0)
 
 
-class _Reader:
+class _Normalizer:
     def __init__(self, closed: bool) -> None:
         self._closed = closed
         self.problems: list[tuple[Path, str]] = []

@@ -56,10 +56,10 @@ class Shape:
         drafted = list(nodes(self._draft))
         self._can_try_twice = self._validators.can_try_twice and not any(DECIMAL in node for node in drafted)
         self.has_dicts = any("additionalProperties" in node or _is_any(node) for node in drafted)
-        doubts = [_MAY_BE_INFINITE] if any(map(_takes_floats, drafted)) else []
-        doubts += ["true|false"] if any(map(_lists_numbers, drafted)) else []  # To pydantic they equal 1 and 0.
-        doubts += [_MAY_BE_A_TIMESTAMP] if any(node.get("format") in TIME_FORMATS for node in drafted) else []
-        self._doubt = re.compile("|".join(doubts)).search if doubts else None
+        risky = [_MAY_BE_INFINITE] if any(map(_takes_floats, drafted)) else []
+        risky += ["true|false"] if any(map(_lists_numbers, drafted)) else []  # To pydantic they equal 1 and 0.
+        risky += [_MAY_BE_A_TIMESTAMP] if any(node.get("format") in TIME_FORMATS for node in drafted) else []
+        self._needs_full_reading = re.compile("|".join(risky)).search if risky else None
 
     @cached_property
     def place(self) -> SchemaPosition:
@@ -79,7 +79,11 @@ class Shape:
 
     def read_exact(self, text: str) -> Any:
         """The value, if the text is JSON that needs no normalizing, as most is. Otherwise NOT_EXACT."""
-        if self._can_try_twice and len(text) <= MAX_VALUES and not (self._doubt and self._doubt(text)):
+        if (
+            self._can_try_twice
+            and len(text) <= MAX_VALUES
+            and not (self._needs_full_reading and self._needs_full_reading(text))
+        ):
             try:
                 value = self._validator_for(text).validate_json(text, strict=True, extra="forbid")
             except ValidationError:

@@ -20,7 +20,7 @@ from nola_core.values.media import Media
 MAX_GROUP_DEPTH = 32
 # A tool keeps its function alive, so tools made from closures and bound methods are cached only weakly.
 _in_use: WeakValueDictionary[Hashable, Tool] = WeakValueDictionary()
-_lasting: Cache[Tool] = Cache(4096)
+_module_level_tools: Cache[Tool] = Cache(4096)
 
 
 def offer(entries: Iterable[Any]) -> list[Tool]:
@@ -86,7 +86,7 @@ def _tool(source: Any, name: str) -> Tool:
     # The tool keeps its source alive, so these ids cannot pass to other objects while it is in a cache.
     key = (id(source.__self__), id(source.__func__), name) if isinstance(source, MethodType) else (id(source), name)
     if isinstance(source, FunctionType) and "<" not in source.__qualname__:
-        return _lasting.get(key, lambda: FunctionTool(name, source))
+        return _module_level_tools.get(key, lambda: FunctionTool(name, source))
     tool = _in_use.get(key)
     if tool is None:
         if name.endswith("<lambda>"):

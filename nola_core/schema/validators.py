@@ -84,21 +84,21 @@ class Validators:
         if kind == "generator":
             return node | {"type": "list"}
         if kind == "enum" and not all(isinstance(member.value, str) for member in node["members"]):
-            return _finding(node["members"], node)
+            return _with_enum_lookup(node["members"], node)
         if kind == "literal" and (members := [each for each in node["expected"] if isinstance(each, Enum)]):
-            return _finding(members, node)
+            return _with_enum_lookup(members, node)
         if kind == "tagged-union" and (members := [tag for tag in node["choices"] if isinstance(tag, Enum)]):
             spellings = {key: node["choices"][member] for member in members for key in (member.name, member.value)}
             return node | {"choices": spellings | node["choices"]}
         if id(original) in self._picked:
-            return _picking(node, self._unions.classes(original))
+            return _with_member_picked(node, self._unions.classes(original))
         if kind == "union" and node is not original and node.get("mode") != "left_to_right":
             # In `Priority | int` a number is the int, as the enum goes by name.
             pairs = zip(node["choices"], choices_of(original), strict=True)
             ordered = sorted(pairs, key=lambda pair: pair[1]["type"] not in ("int", "float"))
             return node | {"choices": [choice for choice, _ in ordered]}
         if kind in _CLASSES and (tag := self.tags.get(node.get("cls"))) and _sees_extra_keys(node):  # type: ignore[arg-type]
-            return _untagging(tag.key, node)
+            return _without_tag(tag.key, node)
         if kind == "dataclass-field":
             return _under_its_name(node["name"], node)
         if kind in ("model-fields", "typed-dict"):
@@ -193,7 +193,7 @@ def _walk(core: Any, definitions: dict[str, Core] | None = None) -> Iterator[Cor
                 pending += node.values()
 
 
-def _finding(members: list[Enum], node: Core) -> Any:
+def _with_enum_lookup(members: list[Enum], node: Core) -> Any:
     """An enum or a Literal that takes its members as the schema spells them, and lists them so in its error."""
     numbered = [cls for cls in dict.fromkeys(map(type, members)) if is_numbered(cls)]
     by_json = {to_json(to_jsonable_python(member.value)): member for member in members}
@@ -211,7 +211,7 @@ def _finding(members: list[Enum], node: Core) -> Any:
     return core_schema.no_info_before_validator_function(find, worded, ref=node.get("ref"))
 
 
-def _picking(union: Core, members: dict[int, SchemaPosition]) -> Any:
+def _with_member_picked(union: Core, members: dict[int, SchemaPosition]) -> Any:
     choices = choices_of(union)
     labels: dict[SchemaPosition, str] = {}
     for member in members.values():
@@ -250,7 +250,7 @@ def _sees_extra_keys(node: Core) -> bool:
     return _extra_keys(node) in ("allow", "forbid") or bool(node.get("custom_init"))
 
 
-def _untagging(key: str, node: Core) -> Any:
+def _without_tag(key: str, node: Core) -> Any:
     """A class that would refuse or keep the tag gets the object without it."""
 
     def untagged(value: Any) -> Any:

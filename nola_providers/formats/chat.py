@@ -30,7 +30,7 @@ _REASONING = {"reasoning_content", "reasoning", "reasoning_details"}
 _CACHE_READS = {"prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens", "cache_read_input_tokens"}
 """Where other hosts count the tokens that were read from their cache."""
 _WINDOW_FULL = ("model_length", "model_context_window_exceeded")
-_PASSING_FAULTS = ("error", "network_error", "insufficient_system_resource", "abort")
+_TRANSIENT_FAULTS = ("error", "network_error", "insufficient_system_resource", "abort")
 _STOPS: dict[str, Literal["end", "length", "refusal"]] = {
     **dict.fromkeys(("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete"), "end"),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "end"),
@@ -136,7 +136,7 @@ def _stop(choice: Json) -> Literal["end", "length", "refusal"]:
     if reason in _WINDOW_FULL:
         raise WindowFull(reason)
     message = (choice.get("error") or {}).get("message") or f"the reply ended with `{reason}`"
-    raise NoAnswer(message, retryable=reason in _PASSING_FAULTS)
+    raise NoAnswer(message, retryable=reason in _TRANSIENT_FAULTS)
 
 
 def _part(part: str | Attachment, turn: TurnPlan) -> Json:

@@ -24,7 +24,7 @@ class Profile(NamedTuple):
     """The model reads the schema, and is not only held to it."""
     schema_with_tools: bool = False
     """The model can still call tools in a request that has a schema."""
-    guesses: bool = True
+    may_skip_tools: bool = True
     """The model may be a small one, which makes up an answer and calls no tool once it has read the answer's type."""
 
     strict_tools: bool = False
@@ -86,7 +86,7 @@ _CLAUDE = r".*claude-([a-z]+-)?"
 _GEMINI = r"(models/)?gemini-"
 _MISTRAL = r"(open-)?(mistral|ministral|magistral|codestral|devstral|pixtral|voxtral|mixtral).*"
 
-_NATIVE = {"shows_schema": True, "schema_with_tools": True, "guesses": False}
+_NATIVE = {"shows_schema": True, "schema_with_tools": True, "may_skip_tools": False}
 _OPENAI = _NATIVE | {
     "strict": dialects.OPENAI,
     "loose": dialects.OPEN,
@@ -140,7 +140,7 @@ _ROWS: list[tuple[str, str, str, Mapping[str, Any]]] = [
         _ANY,
         _NATIVE | {"loose": dialects.OPEN, "temperature": "never"},
     ),
-    ("messages", _ANY, ".*claude.*", {"temperature": "never", "guesses": False}),
+    ("messages", _ANY, ".*claude.*", {"temperature": "never", "may_skip_tools": False}),
     ("messages", _ANY, rf"{_CLAUDE}4-[6-8](\D.*)?", {"default_reasoning": "none"}),
     (
         "messages",
@@ -163,7 +163,7 @@ _ROWS: list[tuple[str, str, str, Mapping[str, Any]]] = [
         "chat",
         r"api\.deepseek\.com",
         _ANY,
-        {"enforces": "json", "guesses": False, "call_fields": (("reasoning_content", ""),)},
+        {"enforces": "json", "may_skip_tools": False, "call_fields": (("reasoning_content", ""),)},
     ),
     ("chat", _ANY, rf"(.*[./])?{_MISTRAL}", _MISTRAL_TEMPLATE),
     ("chat", _ANY, rf"{_MISTRAL}-(latest|\d{{4}})", _MISTRAL_API),

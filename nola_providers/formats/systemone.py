@@ -21,7 +21,7 @@ PATH = "/v1/systemone"
 _MOST = {"choice": (255, "options"), "score": (10, "levels")}
 
 
-class Question(NamedTuple):
+class DecisionQuestion(NamedTuple):
     path: tuple[str, ...]
     type: str
     """"choice", "score" or "noul"."""
@@ -32,13 +32,13 @@ class Question(NamedTuple):
     criteria: Any
 
 
-def questions(schema: Json | None) -> dict[str, Question]:
+def questions(schema: Json | None) -> dict[str, DecisionQuestion]:
     """By name. Raises NOLA3018 for a type that a decision model cannot answer, and NOLA3032 for one too large."""
     if schema is None:
         raise _unanswerable(())
 
-    def make() -> dict[str, Question]:
-        named: dict[str, Question] = {}
+    def make() -> dict[str, DecisionQuestion]:
+        named: dict[str, DecisionQuestion] = {}
         for question in _questions(schema, schema, (), ()):
             name = ".".join(question.path) or "value"
             named[f"{name}#{len(named)}" if name in named else name] = question
@@ -61,7 +61,7 @@ def _unanswerable(path: tuple[str, ...]) -> NolaError:
     )
 
 
-def _questions(root: Json, raw: Any, path: tuple[str, ...], notes: tuple[str, ...]) -> Iterator[Question]:
+def _questions(root: Json, raw: Any, path: tuple[str, ...], notes: tuple[str, ...]) -> Iterator[DecisionQuestion]:
     node = references.resolved(root, raw)
     notes = (*notes, node["description"]) if node.get("description") else notes
     about = "\n".join([f"Decide `{'.'.join(path)}`.", *notes] if path else notes)
@@ -70,15 +70,17 @@ def _questions(root: Json, raw: Any, path: tuple[str, ...], notes: tuple[str, ..
     if kind == "scale":
         levels = node["x-levels"]
         criteria = [f"{level}: {when[level]}" if level in when else level for level in levels]
-        yield Question(path, "score", True, about, {str(index): level for index, level in enumerate(levels)}, criteria)
+        yield DecisionQuestion(
+            path, "score", True, about, {str(index): level for index, level in enumerate(levels)}, criteria
+        )
     elif pairs := _options(root, node["properties"]["value"] if kind == "choice" else node):
         options = {option_name(option): option for option, _ in pairs}
         if len(options) < len(pairs):
             raise _unanswerable(path)
         described = {option_name(option): when.get(option_name(option), text) for option, text in pairs}
-        yield Question(path, "choice", kind == "choice", about, options, described)
+        yield DecisionQuestion(path, "choice", kind == "choice", about, options, described)
     elif kind == "prob" or node.get("type") == "boolean":
-        yield Question(path, "noul", kind == "prob", about, {}, None)
+        yield DecisionQuestion(path, "noul", kind == "prob", about, {}, None)
     elif node.get("properties") and len(path) < 20:
         for name, field in node["properties"].items():
             yield from _questions(root, field, (*path, name), notes)
@@ -144,7 +146,7 @@ def decode(data: Json, schema: Json | None) -> Reply:
     return reply
 
 
-def _value(question: Question, answer: Json) -> Any:
+def _value(question: DecisionQuestion, answer: Json) -> Any:
     if question.type == "noul":
         return answer["noul"] if question.detailed else answer["noul"] > 0.5
     if not question.detailed:

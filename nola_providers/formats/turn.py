@@ -53,7 +53,7 @@ class TurnPlan:
             if offered and clash and profile.enforces != "nothing":
                 self.draft = request.correction is None or request.expects_call
                 offered = offered if self.draft else ()
-            if offered and clash and profile.guesses and is_prompt(request.transcript[-1]):
+            if offered and clash and profile.may_skip_tools and is_prompt(request.transcript[-1]):
                 self.draft = True  # The type is not even told until the model has had one turn to call a tool.
             else:
                 self._place(request.schema, codec, bool(offered))

@@ -25,7 +25,7 @@ MAX_LINES_WITHOUT_EVENT = 1_000_000
 """Blank lines, comments and other noise in a row."""
 
 # Endings of the error codes that mean a spent quota.
-_SPENT = (
+_QUOTA_SPENT = (
     "insufficient_quota",
     "balance_exhausted",
     "spend_limit_reached",
@@ -36,7 +36,7 @@ _SPENT = (
     "exceeded_current_quota_error",
 )
 # Parts of the error codes that mean a passing fault.
-_PASSING = (
+_TRANSIENT = (
     "overloaded",
     "server_error",
     "api_error",
@@ -49,7 +49,7 @@ _PASSING = (
     "internal",
     "modelnotready",
 )
-_PASSING_ON_AWS = (
+_TRANSIENT_ON_AWS = (
     "ThrottlingException",
     "ModelNotReadyException",
     "ModelStreamErrorException",
@@ -202,13 +202,17 @@ def reported(status: int, header: Header, data: dict[str, Any], text: str) -> Ht
     fault = HttpFault(what, said, status=status, retry_after=_wait(header, details))
     fault.codes, fault.generation = names, str(error.get("failed_generation") or "")
     quotas = [str(each.get("quotaId")) for detail in details for each in _objects(detail.get("violations"))]
-    if status == 402 or any(name.endswith(_SPENT) for name in names) or any("PerDay" in quota for quota in quotas):
+    if (
+        status == 402
+        or any(name.endswith(_QUOTA_SPENT) for name in names)
+        or any("PerDay" in quota for quota in quotas)
+    ):
         fault.retryable = False
         fault.hint = "the account's quota or credit is spent: raise it, or name a second model with fallback([...])"
     elif status < 400:
-        fault.retryable = any(part in name for name in names for part in _PASSING)
+        fault.retryable = any(part in name for name in names for part in _TRANSIENT)
     else:
-        by_status = status in (408, 409, 429) or status >= 500 or aws_type in _PASSING_ON_AWS
+        by_status = status in (408, 409, 429) or status >= 500 or aws_type in _TRANSIENT_ON_AWS
         fault.retryable = {"true": True, "false": False}.get(header("x-should-retry") or "", by_status)
         fault.hint = _hint(status, fault.retry_after)
     return fault

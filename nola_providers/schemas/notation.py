@@ -11,7 +11,7 @@ from nola_providers.schemas.nodes import WRAPPER, Json
 
 def instruction(schema: Json, *, wrapped: bool, after_tools: bool) -> str:
     def make() -> str:
-        writer = _Writer(schema)
+        writer = _Notation(schema)
         shape = writer.type(schema)
         lead = "Call tools as needed. Then answer" if after_tools else "Answer"
         lines = [f"{lead} in JSON of this type:", f'{{"{WRAPPER}":{shape}}}' if wrapped else shape]
@@ -21,7 +21,7 @@ def instruction(schema: Json, *, wrapped: bool, after_tools: bool) -> str:
     return derived(schema, ("notation", wrapped, after_tools), make)
 
 
-class _Writer:
+class _Notation:
     def __init__(self, root: Json) -> None:
         self.root = root
         self.shared = nodes.shared_refs(root)
