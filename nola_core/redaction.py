@@ -30,7 +30,7 @@ MARGIN = 4096
 _SHORTEST_KEY = 8
 _LONGEST_NAME = 80
 _KEYS_KEPT = 64
-_SHORTEST_FRAGMENT = 12  # This many characters of a secret in a row do not occur by chance.
+_SHORTEST_FRAGMENT = 12  # A run of this many characters from a secret is hidden, even without the rest.
 
 # Names are compared in lower case and without separators, so `apiKey` and `API-Key` are both `apikey`.
 _SECRET_FIELDS = (

@@ -1,4 +1,4 @@
-"""Sending a request again after a fault that may pass.
+"""Sending a request again after a transient fault.
 
 There is one loop, for a vendor's own attempts and for `with_retry`. Every attempt and wait fits inside the request's
 one deadline. A wrapper tells the models under it what is in force through `request.attempt.state`.
@@ -19,7 +19,7 @@ from nola_providers.wrapping import Wrapper, misuse
 T = TypeVar("T")
 
 PACERS = "nola.pacers"
-"""In an attempt's state: what enclosing rate limits want awaited before each repeat."""
+"""In an attempt's state: the wait of each enclosing rate limit, to be awaited before a retry."""
 _HAS_OUTER_RETRY = "nola.with_retry"
 """In an attempt's state: a `with_retry` encloses the vendor, which then makes only one attempt of its own."""
 _LAST_FAULT = "nola.last_fault"
@@ -62,7 +62,7 @@ _DEFAULT_POLICY = exponential()
 
 
 def with_retry(model: Model, policy: Policy = _DEFAULT_POLICY) -> Model:
-    """Repeat requests that fail for a passing reason, in place of the vendor's own three attempts."""
+    """Repeat requests that fail for a transient reason, in place of the vendor's own three attempts."""
     if not isinstance(policy, Policy):
         raise misuse(
             f"with_retry takes a policy, not a {type(policy).__name__}",

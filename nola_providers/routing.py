@@ -132,7 +132,7 @@ def _refused_key(error: NolaError) -> bool:
 
 
 def _summary(failures: list[_Failure]) -> NolaError:
-    """The fault that will pass soonest, or else the last, with all of them in its detail."""
+    """The error of the member that can be retried soonest, or else the last. Its detail lists them all."""
     best = min(reversed(failures), key=lambda each: (each.until, _refused_key(each.error)))
     if len(failures) == 1:
         return best.error

@@ -68,7 +68,7 @@ class NameScope:
 
 
 class Names:
-    """One pass over a tree. It also sets aside the nodes that the rules look at, each with its scope."""
+    """One pass over a tree. It also collects the nodes that the rules look at, each with its scope."""
 
     def __init__(self, module: cst.Module) -> None:
         self.top = NameScope(module, None)
@@ -98,7 +98,7 @@ class Names:
                 scope.parent.mentioned |= scope.mentioned
 
     def all(self, kind: type) -> list[tuple[Any, NameScope]]:
-        """Every node of one of the kinds that are set aside, with the scope that it stands in."""
+        """Every node of one of the kinds that are collected, with the scope that it stands in."""
         return self._collected[kind]
 
     def parent(self, node: cst.CSTNode) -> cst.CSTNode:

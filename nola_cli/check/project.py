@@ -96,7 +96,7 @@ def _check_project(root: Path, sources: list[str], named: list[str]) -> list[Fin
 def merged(
     workspace: Workspace, path: str, own: list[Finding], linted: Linted | None, types: Iterable[Diagnostic] = ()
 ) -> list[Finding]:
-    """One file's findings, from those of `Links.findings`, `run_lint` and `translate`. Each slip is there once."""
+    """One file's findings, from those of `Links.findings`, `run_lint` and `translate`. No mistake is listed twice."""
     facts = workspace.facts[path]
     faults = list(map(Finding.from_json, facts["faults"]))
     findings, silencing = list(map(Finding, types)), set[int]()

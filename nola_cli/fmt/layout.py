@@ -56,7 +56,7 @@ class SourceLayout:
         return self._stand_ins.with_keywords(self._fill(self._ruff(code), forms, in_brackets=False))
 
     def question(self) -> str:
-        """All that is wanted, as one text for ruff."""
+        """All the code that this layout needs formatted, as one text for ruff."""
         return f"{self._stand_ins.filler}\n".join(self._wanted)
 
     def answer(self, formatted: str) -> None:
@@ -97,7 +97,7 @@ class SourceLayout:
             written = self.tree.code(form) if place.is_unformatted else self._form(form, margin)
             is_awaited = re.search(r"\bawait $", line[-7:]) and isinstance(form, nodes.Ask)
             if is_awaited or (form in self._stand_ins.before_comma and place.rest.startswith(",")):
-                written = f"({written})"  # ruff took these for needless
+                written = f"({written})"  # ruff dropped these parentheses
             text.extend([between, written])
             line += written
 

@@ -95,7 +95,7 @@ class Session:
                 *(line_and_column(item["range"][side]) for side in ("start", "end")),
             )
             for item in report["items"]
-            if item["severity"] < 4  # The rest only fade unused names.
+            if item["severity"] < 4  # ty's other findings only grey out unused names.
         ]
         return translate(complaints, self._buffers[path], self._mirror)
 

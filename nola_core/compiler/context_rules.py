@@ -166,7 +166,7 @@ class _StaleAsk:
         return self.found
 
     def _is_always_run(self, block: list[ast.stmt]) -> bool:
-        """Whether every way to the end of the block runs it. Asks on the way there are noted."""
+        """Whether every path through the block runs the statement. Notes each ask that comes before it."""
         for statement in block:
             if isinstance(statement, Function | ast.ClassDef):
                 continue

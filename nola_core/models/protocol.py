@@ -1,4 +1,4 @@
-"""What a model is asked, what it answers, and the two ways to be one.
+"""Requests, replies, and the two ways to implement a model.
 
 `Model` is the protocol for users: one `complete` method, sync or async. `Provider` is the base of our own models and
 wrappers, whose one `respond` serves blocking and awaited use alike. Whoever has a model calls it through `respond()`.
@@ -67,7 +67,7 @@ class Attempt:
     """This ask's replies so far, by their position in the transcript, whichever model or journal gave them."""
 
     def close(self) -> None:
-        """A receipt keeps its first request, and so this. Drop what leads back, so that no cycle holds the ask."""
+        """A receipt keeps this through its request. Drop the references back to the ask, to avoid a cycle."""
         self.report_fault, self.state, self.on_end, self.replies = _ignore, {}, [], {}
 
 
@@ -203,7 +203,7 @@ async def respond(model: Model, request: Request, io: IO) -> Reply:
 async def call_in_time(function: Callable[[Request], Any], request: Request, io: IO) -> Any:
     """Call a user's function of the request, and give up on it at the deadline."""
     if io.blocking and request.timeout >= DEFAULT_TIMEOUT and not inspect.iscoroutinefunction(function):
-        # Blocking code can only be left behind on another thread. Spare it that unless a shorter limit was asked for.
+        # Timing out blocking code takes another thread, so do that only if the user set a shorter timeout.
         result = await io.call(function, request)
         request.time_left()
         return result

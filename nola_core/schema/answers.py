@@ -1,4 +1,4 @@
-"""What an ask wants back: its schema, and the way from a reply to a value."""
+"""An ask's answer: its schema, and how a reply is parsed into a value."""
 
 from collections.abc import Collection, Mapping
 from functools import reduce

@@ -1,4 +1,4 @@
-"""Working a thing out once, without keeping it for ever. Programs may make types and tools without end.
+"""Caches that stay bounded, since a program may make any number of types and tools.
 
 - What is worked out from a type's schema is stored on that schema, and goes when it does.
 - What is worked out from a class that was made at run time is stored on that class, and goes when it does.
@@ -101,7 +101,7 @@ def derived(schema: dict[str, Any], key: Hashable, make: Callable[[], T]) -> T:
 
 
 def key_of(thing: Any) -> Hashable:
-    """Equal for two types only if they mean the same.
+    """A cache key that is equal for two types only if they mean the same.
 
     Types cannot be their own keys: `int | str` equals `str | int`, `Literal[1]` may equal `Literal[True]`, and
     `Annotated` may hold what does not hash.

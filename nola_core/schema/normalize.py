@@ -1,7 +1,7 @@
 """Read JSON the way its schema means it, before it is validated.
 
 A second spelling of the same value is accepted:
-- `null` for a field that may be left out but may not be null is the field left out. Strict modes say it so.
+- `null` for a field that may be left out but may not be null counts as left out, as strict modes write it.
 - An array or object written inside a string is decoded, where no string is allowed.
 - A key or a label in another letter case, or with padding, is the one option that it matches.
 - A numbered enum's name becomes its value, and a number for a `Decimal` becomes a string, which keeps every digit.

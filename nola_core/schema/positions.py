@@ -1,4 +1,4 @@
-"""What a schema allows at one place in a value. The schema may be anyone's, so any part of it may be missing."""
+"""What a schema allows at one place in a value. The schema may not be ours, so any keyword may be missing."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _-](?=[^\W\d_])")
 
 
 class SchemaPosition:
-    """One place, over all the members of its unions."""
+    """One place in a value, with every member of the unions that apply there."""
 
     def __init__(
         self, root: Schema, schemas: list[Any], known: "dict[tuple[int, ...], SchemaPosition] | None" = None

@@ -1,4 +1,4 @@
-"""Reading a JSON Schema that may be anyone's: its references, its unions and its parts. Nothing is ever fetched."""
+"""Reading any JSON Schema, ours or not: its references, its unions and its parts. Nothing is ever fetched."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -76,7 +76,7 @@ def tuple_items(node: Schema) -> list[Any]:
 
 
 def reachable(root: Schema, schemas: Iterable[Any]) -> Iterator[Schema]:
-    """These schemas and, once each, all that they refer to or combine: everything that speaks of the same value."""
+    """These schemas and, once each, all that they refer to or combine: every schema that applies to one value."""
     seen, pending = set(), list(schemas)[::-1]
     while pending:
         node = pending.pop()

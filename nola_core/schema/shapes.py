@@ -1,4 +1,4 @@
-"""A type as a model sees it, and the way from its JSON back to a value. Answers and tool arguments share this.
+"""A type's JSON Schema, and the validation of JSON against it. Answers and tool arguments share this.
 
 The user's validators run once for each text.
 """

@@ -55,7 +55,7 @@ class Contract:
         self._shape = Shape(arguments, f"the tool `{name}`", parts, closed=True)
         self.parameters = self._shape.schema
         if not rest:
-            del self.parameters["additionalProperties"]  # It goes without saying.
+            del self.parameters["additionalProperties"]  # Unknown keys are refused anyway.
 
     def bind(self, function: Callable[..., Any], arguments: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
         values: dict[str, Any] = self._shape.read(arguments, {})

@@ -1,4 +1,4 @@
-"""A tool: what the model is told of it, and the check between its arguments and the user's code."""
+"""A tool: what the model is told of it, and the validation of its arguments before it runs."""
 
 import copy
 import inspect

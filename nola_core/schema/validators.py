@@ -54,7 +54,7 @@ class Validators:
         is_open = any(_extra_keys(node) == "allow" for node in nodes)
         forgives = any("on_error" in node or node.get("mode") == "left_to_right" for node in nodes)
         self.can_try_twice = not (runs_user_code or may_branch or is_open or forgives)
-        """Whether a strict first try, with no extra keys, is harmless and gives what the full reading would."""
+        """Whether to try strict validation first. It must run no user code, and agree with the full reading."""
 
     def build(self, own: Any, fail_fast: bool) -> Any:
         """`own` is pydantic's validator, which will do if nothing needs to change."""

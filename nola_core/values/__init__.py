@@ -1,1 +1,1 @@
-"""Plain data that passes between a program and a model: messages, media, decisions and conversations."""
+"""Plain data that passes between a program and a model: messages, media, decisions and enums."""

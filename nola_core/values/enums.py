@@ -5,7 +5,7 @@ from typing import Any
 
 
 def is_numbered(cls: type[Enum]) -> bool:
-    """Whether no member's value is a string. Decimals and tuples say as little as `auto()` does."""
+    """Whether no member's value is a string. A Decimal or a tuple tells a model no more than a number does."""
     return not any(isinstance(member.value, str) for member in cls.__members__.values())
 
 

@@ -1,4 +1,4 @@
-"""An ask's tools as a vendor is sent them, and the way back from the vendor's calls to the user's own tools."""
+"""An ask's tools as a vendor is sent them, and mapping the vendor's calls back to the user's tools."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A base URL taken apart, and the way there: through which proxy, and trusting which certificates."""
+"""A parsed base URL, with the proxy and the certificates that its requests use."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ _QUOTA_SPENT = (
     "usage_limit_exceeded",
     "exceeded_current_quota_error",
 )
-# Parts of the error codes that mean a passing fault.
+# Parts of the error codes that mean a transient fault.
 _TRANSIENT = (
     "overloaded",
     "server_error",

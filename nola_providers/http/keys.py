@@ -113,7 +113,7 @@ def secrets_in(address: Address | None) -> list[str]:
 
 
 def keys_among(headers: Mapping[str, str], address: Address) -> tuple[str, ...]:
-    """The secrets that let a request in, as opposed to a header that only names an app or a version."""
+    """The values that authenticate a request, as opposed to a header that only names an app or a version."""
     found = [
         re.sub(AUTH_SCHEME, "", value)
         for name, value in (*headers.items(), *parse_qsl(address.query))

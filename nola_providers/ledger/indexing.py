@@ -1,4 +1,4 @@
-"""Keeping an index true to a ledger that may be appended to, pruned or replaced at any time."""
+"""Keeping an index up to date with a ledger that may be appended to, pruned or replaced at any time."""
 
 from __future__ import annotations
 

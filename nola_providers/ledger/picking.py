@@ -29,7 +29,7 @@ from nola_providers.ledger.reading import Entry, Recording, order_of
 
 
 class Position(NamedTuple):
-    """All that an attempt has sent up to one turn, in short."""
+    """Digests of all that an attempt has sent up to one turn."""
 
     fingerprint: str
     turn: int = 1
@@ -46,7 +46,7 @@ class Position(NamedTuple):
         return Position(self.fingerprint, self.turn, self.rejected)
 
     def is_among(self, recorded: Sequence[Position]) -> bool:
-        """Whether a recording with these positions came this way."""
+        """Whether a recording with these positions passed through this one."""
         return self.turn <= len(recorded) and recorded[self.turn - 1] in (self, self.in_any_order())
 
 

@@ -51,7 +51,7 @@ class SampleNumbers:
 
 
 def counted_within(request: Request, model: Model) -> dict[Any, Any]:
-    """The notes that last for as long as asks equal to this one are counted together."""
+    """The state in which equal asks are counted: that of the session, the outermost intent or this ask."""
     attempt = request.attempt
     if REPEAT not in (attempt.intent_state or ()) and any(_above_zero(t) for t in _temperatures(request, model)):
         return attempt.session

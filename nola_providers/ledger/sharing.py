@@ -97,7 +97,7 @@ class _StoredIds(LedgerIndex):
 
 
 class SharedData:
-    """The shared lines of a ledger. They may have been edited or deleted, so any shape is put up with."""
+    """The shared lines of a ledger. They may have been edited or deleted, so they may have any shape."""
 
     def __init__(self) -> None:
         self._lines: dict[str, SharedLine] = {}

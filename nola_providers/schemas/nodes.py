@@ -61,7 +61,7 @@ def shared_refs(root: Json) -> dict[str, str]:
 def in_words(root: Json, key: str, value: Any) -> str:
     """A keyword in words, or "" if it would tell the model nothing."""
     if key not in DESCRIBABLE or value is None or (key == "pattern" and value.startswith(DECIMAL_PATTERN)):
-        return ""  # The last is pydantic's long way to say that a Decimal is a number.
+        return ""  # Pydantic's pattern for a Decimal says only that it is a number.
     if key == "propertyNames":
         value = resolved(root, value)
     return f"{key}: {value if key in ('pattern', 'format') else jsontext.dumps(value)}"

@@ -140,7 +140,7 @@ class CompatibleModel(TextModel):
     def __init__(self, *parts: Any, as_ollama: Callable[[], OllamaModel]) -> None:
         super().__init__(*parts)
         self._as_ollama = as_ollama
-        # Only its Chat Completions replies name it, so for the other formats its port has to.
+        # Only Chat Completions replies say that they come from Ollama. For other formats, go by its port.
         self._on_its_port = self.format != "Chat Completions" and urlsplit(self.endpoint.base_url).port == 11434
 
     @cached_property

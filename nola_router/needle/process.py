@@ -1,7 +1,7 @@
 """Needle in a child process, since its engine is native code with no lock and no timeout.
 
 - One query is with the child at a time.
-- A child that fails to load, dies or hangs is ended. Queries then fail at once, with the same reason, for a rest that
+- A child that fails to load, dies or hangs is ended. Queries then fail at once, with the same reason, for a pause that
   doubles with each such failure in a row.
 - An exception from a Needle that has loaded costs that query only.
 """

@@ -25,7 +25,7 @@ _NAMED, _UNNAMED = "a name, attribute or subscript", "another operand"
 _FOR_IN = "the `in` of a `for`"
 _OPENS_TEST = frozenset({"if", "elif", "while", "assert"})
 _SPECIAL = KEYWORDS - CONSTANTS | {"ask"}
-# Between one of each, an ask is a whole operand: no operator takes its answer first.
+# Between a token of each set, an ask is a whole operand: no operator takes its answer first.
 _BEFORE_OPERAND = frozenset({"", "=", ":=", ",", ":", "not", "and", "or", "return", "yield", "else"}) | _OPENS_TEST
 _AFTER_OPERAND = frozenset({":", ",", ";", "and", "or", "if", "else", "for", "async", ")", "]", "}"})
 _DISPLAYS = {"(": Enclosure.PARENS, "[": Enclosure.LIST, "{": Enclosure.BRACES}

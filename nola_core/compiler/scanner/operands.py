@@ -92,7 +92,7 @@ class OperandReader(TextReader):
             if word == ".":
                 name, kind, word = self.peek(token.end())
                 if kind != NAME or word in KEYWORDS:
-                    return token.end(), None  # half typed: Python says so, and an editor can complete it
+                    return token.end(), None  # An unfinished name: Python reports it, and an editor can complete it.
                 end, is_named, call = name.end(), True, None
             elif word == "[" and at == end:
                 end, is_named, call = self.brackets(at, Enclosure.SUBSCRIPT).end, True, None
