@@ -36,7 +36,7 @@ def command(
     budget: Annotated[float | None, typer.Option(min=0, metavar="USD", help="Stop once this much is spent.")] = None,
     replay: Annotated[bool, typer.Option("--replay", help="Send nothing; exit 1 if an answer is not kept.")] = False,
     least: Annotated[
-        float | None, typer.Option("--min", min=0, max=1, metavar="SCORE", help="Exit 1 under this score.")
+        float | None, typer.Option("--min", metavar="SCORE", help="Exit 1 under this score, from 0 to 1.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one page.")] = None,
     form: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the report.")] = "text",
@@ -44,6 +44,8 @@ def command(
     """Score a function on a table of cases. Answers are kept beside the cases, so none is paid for twice."""
     if not expect and not score:
         raise typer.BadParameter("say what is right, with --expect COLUMN or --score FILE:FUNCTION")
+    if least is not None and not 0 <= least <= 1:
+        raise typer.BadParameter("it takes a score from 0 to 1, such as 0.8 for 80%", param_hint="'--min'")
     if html and (html.suffix.lower() not in (".html", ".htm") or not os.path.isdir(html.parent)):
         raise typer.BadParameter("name a .html file in a folder that exists", param_hint="'--html'")
     from nola_cli.evaluating.running import Plan, run_all

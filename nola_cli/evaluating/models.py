@@ -1,6 +1,7 @@
 """Which model answers under `nola eval`. Each stands behind the cases' ledger, and the budget behind that."""
 
 import contextlib
+import os
 import threading
 import time
 from collections import deque
@@ -20,11 +21,11 @@ from nola_core.models.prices import dollars
 from nola_core.models.protocol import Fault, Model, Reply, Request, respond
 from nola_core.observe.receipts import Receipt
 from nola_providers.ledger.caching import Cached
-from nola_providers.ledger.recording import innermost
+from nola_providers.ledger.recording import Recorder, innermost
 from nola_providers.ledger.replaying import Replay
 from nola_providers.wrapping import Wrapper
 
-_RECORD_IT = "run the same command without --replay, and commit the ledger"
+_RECORD_IT = "score it live, without --replay, and commit the ledger; with --model, give the same one here"
 
 
 def named_model(spec: str) -> Model:
@@ -33,6 +34,24 @@ def named_model(spec: str) -> Model:
         return model
     check_model(spec)
     return make_model(spec)
+
+
+def load_live_models() -> None:
+    """Make a config that replays show its live models, as it does for `nola record`.
+
+    The cases' ledger is by model, so `--replay` must know which that is, although it sends nothing to it.
+    """
+    if any(map(_only_replays, settings.current_layer().config().models.values())):
+        before, os.environ["NOLA_RECORD"] = os.environ.get("NOLA_RECORD", ""), "1"
+        try:
+            settings.forget_file()
+            settings.current_layer().config()
+        finally:
+            os.environ["NOLA_RECORD"] = before
+
+
+def _only_replays(model: Model) -> bool:
+    return all(isinstance(member, Replay) for member in innermost(model))
 
 
 class Answers:
@@ -78,8 +97,10 @@ class Answers:
             raise self._refusals[0]
 
     def _behind_ledger(self, model: Model) -> Model:
-        if all(isinstance(member, Replay) for member in innermost(model)):
+        if _only_replays(model):
             return model
+        while isinstance(model, Recorder) and model.maker == "record":  # The answers belong in the cases' ledger alone.
+            model = model.model
         paid = model if self._budget is None else _Budgeted(model, self._budget, self._refusals)
         return Cached(paid, self._ledger, miss_hint=self._hint, keep_failures=True)
 

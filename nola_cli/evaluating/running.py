@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nola_cli.evaluating.history import LastRun, Scores, case_keys, compare, scores_of
-from nola_cli.evaluating.models import Answers, named_model
+from nola_cli.evaluating.models import Answers, load_live_models, named_model
 from nola_cli.evaluating.summary import Run
 from nola_cli.evaluating.targets import load_function, split_target
 from nola_cli.running import project_folder, search_folders
@@ -46,7 +46,10 @@ def run_all(plan: Plan) -> list[Run]:
     project = project_folder(source)
     discovery.load_env(project)
     sys.path.append(os.getcwd())
-    answers = Answers(plan.cases.absolute().with_name(f"{plan.cases.stem}.replay.jsonl"), plan.replay, plan.budget)
+    ledger = plan.cases.absolute().with_name(f"{plan.cases.stem}.replay.jsonl")
+    if plan.replay and ledger.exists():
+        load_live_models()
+    answers = Answers(ledger, plan.replay, plan.budget)
     with answers.given_by(None):  # A module may ask as it is imported.
         task = Task(load_function(plan.target), plan.expect)
         scorer = load_function(plan.score) if plan.score else None
@@ -65,7 +68,8 @@ def run_all(plan: Plan) -> list[Run]:
                 report = Evaluation(trials, plan.concurrency, progress=sys.stderr.isatty()).run()
         except ReplayMiss as miss:
             if miss.hint == GO_LIVE:  # That is for `nola run`.
-                miss.diagnostic = miss.diagnostic._replace(hint=_GO_LIVE)
+                kept = f". --replay scores the answers in {ledger.name}" * (ledger.exists() and not plan.replay)
+                miss.diagnostic = miss.diagnostic._replace(hint=_GO_LIVE + kept)
             raise
         report.usage = Usage(*map(sum, zip(report.usage, *(receipt.usage for receipt in strays), strict=True)))
         report.cost = total([report.cost, *(receipt.cost for receipt in strays)])

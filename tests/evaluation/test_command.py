@@ -64,6 +64,21 @@ def test_replay_sends_nothing_and_min_is_the_gate(project, monkeypatch):
     assert under.code == 1 and "under --min 0.26" in under.err and len(project.requests) == 8
 
 
+def test_ci_replays_the_live_models_answers_under_a_starters_config(project, monkeypatch):
+    choice = 'record(served("small"), LEDGER) if os.environ.get("NOLA_RECORD") == "1" else replay(LEDGER)'
+    project.edit("nola.config.py", '"default": served("small")', f'"default": {choice}')
+    project.edit("nola.config.py", "Price, openai", 'Price, openai, record, replay\nimport os\nLEDGER = "own.jsonl"')
+    with monkeypatch.context() as recording:
+        recording.setenv("NOLA_RECORD", "1")
+        project.data()
+    assert not (project.folder / "own.jsonl").exists()
+    monkeypatch.delenv("SHOP_KEY")
+    assert project.data("--replay", "--min", "0.25")[0]["model"] == "small"
+    project.edit("nola.config.py", '"small"', '"other"')
+    changed = project.run("--expect", "team", "--replay")
+    assert changed.code == 1 and "no answer of openai:other" in changed.err and len(project.requests) == 8
+
+
 @pytest.mark.parametrize("retry", ["", ".with_retry(1)"])
 @pytest.mark.parametrize("bad", ["sales", {"finish_reason": "length"}, {"finish_reason": "content_filter"}])
 def test_a_failed_answer_is_kept_too(project, bad, retry):
@@ -194,6 +209,7 @@ def test_a_target_in_a_package_keeps_its_relative_imports(project):
     ("target", "options", "words"),
     [
         ("triage.pyn:triage", [], "--expect COLUMN"),
+        ("triage.pyn:triage", ["--expect", "team", "--min", "80"], "0.8 for 80%"),
         ("triage.pyn", ["--expect", "team"], "FILE:FUNCTION"),
         ("triage.pyn:sort", ["--expect", "team"], "it has judge, triage"),
         ("triage.pyn:triage", ["--expect", "label"], "cases.csv:1: error NOLA3070"),
