@@ -46,7 +46,7 @@ _STANDARD: tuple[type, ...] = (
 
 
 class Unstorable(Exception):
-    """A value that has no JSON form. The argument is its type's name."""
+    """A value that has no JSON form. The argument names its type."""
 
 
 def encode(value: Any, lenient: bool = False, salt: str = "", above: tuple[int, ...] = ()) -> Any:
@@ -65,7 +65,7 @@ def encode(value: Any, lenient: bool = False, salt: str = "", above: tuple[int, 
                 raise Unstorable(kind.__name__)
             return {"$": "secret", "v": f"secret:{digest([salt, encode(value.get_secret_value())])[:16]}"}
         if id(value) in above or len(above) > _DEEPEST:
-            raise Unstorable(kind.__name__)
+            raise Unstorable(f"{kind.__name__} that contains itself or is over {_DEEPEST} levels deep")
         return _encode(value, lambda inner: encode(inner, lenient, salt, (*above, id(value))))
     except Unstorable:
         if lenient:
