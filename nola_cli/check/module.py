@@ -14,7 +14,7 @@ from nola_core.compiler import pipeline
 from nola_core.compiler.nodes import Scan
 from nola_core.compiler.positions import Lines, PositionMap, unchanged
 from nola_core.compiler.scanner import scan
-from nola_core.compiler.scanner.texts import unfilled_fields
+from nola_core.compiler.scanner.texts import hole_for, unfilled_fields
 from nola_core.compiler.sources import decode_source
 from nola_core.diagnostic import Diagnostic
 from nola_core.errors import NolaError, NolaSyntaxError
@@ -121,9 +121,7 @@ class Module:
         start, end = self.lines.offset(fault.line, fault.column), self.lines.offset(fault.end_line, fault.end_column)
         if fault.code == "NOLA2024":
             field = self.source[start:end]
-            quote = "'" if '"' in field else '"'
-            has_format = any(found["format"] for found in unfilled_fields(field))
-            hole = f"${{f{quote}{field}{quote}}}" if has_format else f"${field}"
+            hole = next(map(hole_for, unfilled_fields(field)), f"${field}")
             readings = {"Put its value into the words": hole, "Send the braces as they are": f"\\{field}"}
             return tuple(Fix(title, (Edit(start, end, text),)) for title, text in readings.items())
         for problem in lowered.problems:

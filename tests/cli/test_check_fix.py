@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from nola_cli.check.findings import edited
+from nola_cli.check.module import Module
 from nola_cli.check.project import check
 from nola_core.compiler import lower
 from tests.support import programs
@@ -70,6 +71,13 @@ def test_a_fix_with_two_readings_is_only_offered(fixed):
         "Show `message` to the model": "infer def reply(.message: str) -> str:",
         "Write .message": ".message = message.strip()",
     }
+
+
+@pytest.mark.parametrize(("field", "hole"), [("{a}", "${a}"), ("{{ a.b }}", "${a.b}"), ("{a:.2f}", '${f"{a:.2f}"}')])
+def test_the_fix_for_a_field_writes_the_hole_that_its_hint_names(field, hole):
+    module = Module("m.pyn", f"ask `greet {field}`")
+    [(diagnostic, fixes)] = module.faults
+    assert edited(module.source, fixes[0].edits) == f"ask `greet {hole}`" and hole in diagnostic.hint
 
 
 def test_diff_writes_nothing_and_fix_reports_what_is_left(tmp_path):

@@ -48,6 +48,13 @@ def unfilled_fields(words: str) -> list[re.Match[str]]:
     return [found for found in re.finditer(_FIELD, words) if not _is_latex_group(found)]
 
 
+def hole_for(field: re.Match[str]) -> str:
+    """The `${}` hole that means what one of `unfilled_fields` was meant to."""
+    found = field[0]
+    quote = "'" if '"' in found else '"'
+    return f"${{f{quote}{found}{quote}}}" if field["format"] else f"${{{field['jinja'] or found[1:-1]}}}"
+
+
 def _is_latex_group(field: re.Match[str]) -> bool:
     """As in \\sqrt{f(x)} or x_{i+1}. A plain {name} never counts, since it may well be a variable there."""
     start = field.start()
@@ -96,9 +103,10 @@ class TextReader(Reader):
 
     def _refuse_field(self, field: re.Match[str]) -> None:
         found = field[0]
-        quote = "'" if '"' in found else '"'
-        hole = f"${{f{quote}{found}{quote}}}" if field["format"] else f"${{{field['jinja'] or found[1:-1]}}}"
+        hole = hole_for(field)
         hint = f"write {hole} to put its value into the words, or \\{found} to send the braces"
+        if all(name.isidentifier() for name in hole[2:-1].split(".")):
+            hint = f"to send it as data, put it after the text: ask `...` {hole[2:-1]}. Or {hint}"
         self.report(field.span(), 2024, f"{found} would be sent as it is written, not as its value", hint)
 
     def _likely_end(self, start: int) -> int:
