@@ -13,6 +13,7 @@ from nola_core.errors import NolaError
 from nola_core.schema.memo import Cache
 from nola_core.values.messages import ToolCall
 from nola_providers.formats.profiles import Profile
+from nola_providers.schemas.dialects import MANY, Dialect
 from nola_providers.schemas.nodes import Json
 from nola_providers.schemas.restore import restore
 from nola_providers.schemas.rewrite import Rewritten, rewrite
@@ -50,6 +51,13 @@ def _as_object(schema: Json) -> Json:
     return parameters
 
 
+def _too_large(name: str, dialect: Dialect) -> NolaError:
+    most = dialect.limits.properties
+    limit = f", at most {most:,} with each nested type written out" if most < MANY else ""
+    message = f"the parameters of `{name}` are too large or too deep for this host"
+    return NolaError("NOLA2002", message, hint=f"give it a flatter schema, with fewer fields{limit}")
+
+
 class Toolset:
     def __init__(self, tools: Sequence[Tool], codec: Codec, profile: Profile) -> None:
         self.declarations: list[Json] = []
@@ -66,9 +74,7 @@ class Toolset:
             strict = None if strict and strict.wrapped else strict
             sent = strict or rewrite(tool.parameters, loose)
             if sent is None:
-                raise NolaError(
-                    "NOLA2002", f"the parameters of `{tool.name}` nest too deeply", hint="give it a flatter schema"
-                )
+                raise _too_large(tool.name, loose)
             self._sent_names[tool.name] = name
             self._by_sent_name[name] = tool.name, sent
             described = {"name": name, "description": tool.description} if tool.description else {"name": name}
