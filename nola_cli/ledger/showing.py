@@ -8,7 +8,7 @@ from nola_cli.output import Style, count, paint, short_path
 from nola_core import jsontext
 from nola_core.diagnostic import printable
 from nola_core.models.fingerprint import History
-from nola_core.models.prices import Usage, format_cost, total_cost
+from nola_core.models.prices import format_cost, total_cost, total_usage
 from nola_providers.ledger.entries import reply_of
 from nola_providers.ledger.pruning import in_use
 from nola_providers.ledger.reading import Entry, Recording, read
@@ -36,7 +36,7 @@ def show_ledger(path: Path, verbose: bool) -> None:
 def spent(entries: Iterable[Entry]) -> str:
     """Such as "120 tokens in, 9 out, $0.0004". The cost is left out if any price is unknown."""
     replies = [reply_of(entry["response"], "") for entry in entries]
-    usage = Usage(*map(sum, zip(*(reply.usage for reply in replies), strict=True)))
+    usage = total_usage(reply.usage for reply in replies)
     if not any(usage):
         return ""
     cost = total_cost((reply.usage, reply.pricing) for reply in replies)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -87,9 +88,18 @@ class ListPrice(NamedTuple):
 Pricing = Price | ListPrice
 
 
+def dated(pricing: Pricing) -> Pricing:
+    """The pricing to store with a reply. List prices change, and the cost of that reply must not."""
+    return pricing._replace(at=int(time.time())) if isinstance(pricing, ListPrice) and pricing.at is None else pricing
+
+
 def pricing_from(data: dict[str, Any]) -> Pricing:
     """The reverse of `as_data`."""
     return ListPrice(**data) if "provider" in data else Price(**data)
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*usages, strict=True)))
 
 
 def total_cost(charges: Iterable[tuple[Usage, Pricing | None]]) -> Decimal | None:

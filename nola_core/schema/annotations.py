@@ -1,9 +1,10 @@
-"""Reading a signature on every version of Python."""
+"""Reading signatures and annotations on every version of Python."""
 
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -17,3 +18,10 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
         return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
     return inspect.signature(function)
+
+
+def evaluated(annotation: Any, namespace: dict[str, Any]) -> Any:
+    """The type that one annotation means among these globals. Raises whatever evaluating it raises."""
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    # With locals of its own, `typing` does not reuse what the same words meant in another module.
+    return get_type_hints(holder, namespace, {}, include_extras=True)["it"]

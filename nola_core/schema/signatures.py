@@ -9,14 +9,14 @@ import sys
 from collections.abc import Callable, Hashable
 from functools import partial
 from inspect import Parameter
-from types import FunctionType, MethodType, SimpleNamespace
-from typing import Annotated, Any, NotRequired, get_type_hints
+from types import FunctionType, MethodType
+from typing import Annotated, Any, NotRequired
 from weakref import WeakKeyDictionary
 
 from pydantic.fields import Field, FieldInfo
 
 from nola_core.errors import NolaError
-from nola_core.schema.annotations import signature_of
+from nola_core.schema.annotations import evaluated, signature_of
 from nola_core.schema.describing import annotated_words
 from nola_core.schema.docstrings import read_docstring
 from nola_core.schema.memo import Cache, key_of
@@ -81,9 +81,7 @@ def _type_of(parameter: Parameter, subject: str, namespace: dict[str, Any]) -> A
             hint=f"annotate it, as in `{parameter.name}: str`, or bind it with functools.partial",
         )
     try:
-        one = SimpleNamespace(__annotations__={"it": parameter.annotation})
-        # With locals of its own, `typing` does not reuse what the same words meant in another module.
-        return get_type_hints(one, namespace, {}, include_extras=True)["it"]
+        return evaluated(parameter.annotation, namespace)
     except Exception as error:  # An annotation is any expression.
         raise NolaError(
             "NOLA2002",

@@ -6,14 +6,13 @@ to a tool loop.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nola_core import jsontext
 from nola_core.errors import NolaError
 from nola_core.models.fingerprint import Data, calls_as_data
-from nola_core.models.prices import ListPrice, Pricing, Usage, pricing_from
+from nola_core.models.prices import ListPrice, Pricing, Usage, dated, pricing_from
 from nola_core.models.protocol import Reply
 from nola_core.values.messages import AssistantMessage, ToolCall, ToolMessage
 from nola_providers.ledger.reading import Entry
@@ -48,10 +47,8 @@ def response_of(reply: Reply | AssistantMessage, resumable: bool = False) -> Dat
             response["draft"] = True
         if reply.bad_call:
             response["bad_call"] = reply.bad_call
-        if pricing := reply.pricing:
-            if isinstance(pricing, ListPrice) and pricing.at is None:
-                pricing = pricing._replace(at=int(time.time()))  # List prices change, and the cost of this reply won't.
-            response["pricing"] = pricing.as_data()
+        if reply.pricing:
+            response["pricing"] = dated(reply.pricing).as_data()
         if any(reply.usage):
             response["usage"] = {
                 name: int(count) for name, count in zip(Usage._fields, reply.usage, strict=True) if count
