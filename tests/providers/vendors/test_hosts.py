@@ -11,7 +11,9 @@ import pytest
 
 import nola_providers
 from nola_core import NolaError, ask, using
+from nola_core.redaction import MASK, mask_model_keys
 from nola_providers import anthropic, cached, google, openai, typesafe
+from nola_providers.vendors.hosts import HOSTS, LOCATORS
 from tests.support.fakes import KEY, Calls, FakeChat, FakeDeepSeek, FakeGemini, FakeLocal, FakeMessages, FakeResponses
 from tests.support.server import serve
 
@@ -147,6 +149,18 @@ def test_a_request_can_be_shown_with_no_key_and_no_network(vendor, run_once):
         run_once(fake.model(), ask("go", [now], returns=Report))
     keyless = getattr(nola_providers, fake.vendor)(fake.name, **fake.options)
     assert keyless.request_body(requests[0]) == fake.bodies[0]
+
+
+@pytest.mark.parametrize("vendor", sorted(HOSTS | LOCATORS))
+def test_every_variable_that_a_key_is_read_from_is_masked_before_the_first_request(vendor, monkeypatch):
+    options = {"base_url": "https://ollama.com", "region": "r", "project": "p", "resource": "r", "api": "messages"}
+    host = HOSTS.get(vendor) or LOCATORS[vendor]("m", options).host
+    keys = {name: f"made-up-{name.lower()}-4711" for name in host.key_envs}
+    with monkeypatch.context() as patched:
+        for name, key in keys.items():
+            patched.setenv(name, key)
+        getattr(nola_providers, vendor)("m")
+    assert [mask_model_keys(key) for key in keys.values()] == [MASK] * len(keys)
 
 
 def test_making_a_model_loads_no_codec_and_no_http():
