@@ -12,6 +12,7 @@ import json
 import math
 import re
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -22,12 +23,13 @@ from pydantic import BaseModel, Field, create_model
 from report import machine, table
 
 import nola_core
-from nola_core import Tool, configure
+from nola_core import Examples, Tool, configure
 from nola_core.compiler import compile_source
-from nola_providers import mock_provider, openai
+from nola_providers import journal, mock_provider, openai
 
+FOLDER, KEYS = tempfile.TemporaryDirectory(), itertools.count()
 ROUNDS, ROUND_MICROSECONDS = 5, 20_000
-PUBLIC = ["Context", "Conversation", "ask", "call", "context", "gather", "infer", "members", "slot"]
+PUBLIC = ["Context", "Conversation", "ask", "call", "context", "evaluate", "gather", "infer", "members", "slot"]
 
 
 class Line(BaseModel):
@@ -116,6 +118,23 @@ def long_order(kilobytes: int) -> dict[str, Any]:
     return {"answer": order, "model": wire(streamed(order.model_dump_json()))}
 
 
+def tool_loop(turns: int) -> dict[str, Any]:
+    return {"tools": [find], "model": wire(*[CALLS_FIND] * (turns - 1), SAYS_ORDER)}
+
+
+def approve(name: str, args: dict[str, Any]) -> bool:
+    return True
+
+
+def with_method(method: str, tools: bool = False) -> tuple[str, str]:
+    """A typed ask with a method called on it, in both languages."""
+    pyn, plain = (" [*tools]", ", [*members(tools)]") if tools else ("", "")
+    return (
+        f"return ask (..`the order in` value{pyn}: Order).{method}",
+        f'return RUN[ask("the order in", {{"value": value}}{plain}, returns=Order).{method}]',
+    )
+
+
 class Case(NamedTuple):
     """`given(size)` has the names that the code uses. Each piece of code is the body of a function.
 
@@ -163,7 +182,7 @@ CASES = [
     Case(
         "A loop of {} turns, wire",
         50,
-        lambda size: {"tools": [find], "model": wire(*[CALLS_FIND] * (size - 1), SAYS_ORDER)},
+        tool_loop,
         *TOOLS,
     ),
     Case("A streamed text of {} kB, wire", 1000, long_text, "intent = ..`it`" + STREAM, 'intent = ask("it")' + STREAM),
@@ -196,6 +215,42 @@ CASES = [
         lambda size: {"answer": [ORDER] * size},
         "return ask gather(..`the order in` value: Order for _ in range(size))",
         'return RUN[gather(ask("the order in", {"value": value}, returns=Order) for _ in range(size))]',
+    ),
+    Case(
+        "A conversation of {} asks in a window, wire",
+        500,
+        lambda _: {"model": wire(SAYS_ORDER)},
+        "chat, intent = Conversation(), ..`the order in` value: Order\n"
+        "for _ in range(size): order = ask intent.with_conversation(chat, max_tokens=1000)\nreturn order",
+        'chat, intent = Conversation(), ask("the order in", {"value": value}, returns=Order)\n'
+        "for _ in range(size): order = RUN[intent.with_conversation(chat, max_tokens=1000)]\nreturn order",
+    ),
+    Case(
+        "The nearest 4 of {} examples, mock",
+        10_000,
+        lambda size: {"examples": Examples([(f"Part {n}, two chains", ORDER) for n in range(size)], nearest=4)},
+        *with_method("with_examples(examples)"),
+    ),
+    Case(
+        "A loop of {} turns with approval and a budget, wire",
+        50,
+        tool_loop,
+        *with_method("with_approval(approve).with_budget(tokens=10**9)", tools=True),
+    ),
+    Case(
+        "A loop of {} turns in a SQLite journal, wire",
+        50,
+        lambda size: tool_loop(size) | {"runs": journal(f"{FOLDER.name}/runs.db"), "keys": KEYS},
+        *with_method("with_journal(runs, next(keys))", tools=True),
+    ),
+    Case(
+        "`evaluate` on {} cases, mock",
+        1000,
+        lambda size: {"cases": [{"text": f"Order {n}", "rider": "Imke"} for n in range(size)], "answer": 1},
+        "def read(text: str): return (ask `the order in` text: Order).rider\n"
+        'return (ask evaluate(read, cases, expect="rider")).score',
+        'def read(text: str): return ask("the order in", {"text": text}, returns=Order).run().rider\n'
+        'report = RUN[evaluate(read, cases, expect="rider")]\nreturn report.score',
     ),
 ]
 NEST = {
