@@ -160,7 +160,7 @@ class Sitting:
             was_open, self._closed = not self._closed, True
             if was_open and self._hold is not None and os.getpid() == self._pid:
                 try:
-                    if status is not None:
+                    if status is not None and (self._buffer or not self.is_replay):
                         # A power cut that loses only "finished" does no harm: the next sitting finishes again.
                         self._append(status, sync=status != "finished" or bool(self._buffer) or not self._synced)
                 finally:
