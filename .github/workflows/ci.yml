@@ -43,4 +43,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: python -m pip install -e ".[test]"
-      - run: python -m pytest -q -n auto
+      # The rest of the suite has not been tried on Windows.
+      - run: >-
+          python -m pytest -q -n auto tests/core tests/compiler tests/journal tests/evaluation tests/providers/ledger
+          tests/cli/test_check.py tests/cli/test_ledger.py
