@@ -59,7 +59,7 @@ def new_types() -> None:
 def new_tools() -> None:
     for _ in range(5000):
 
-        def look(query: str, session: object = bytearray(MEGABYTE)) -> str:  # noqa: B008
+        def look(query: str, session: object = bytearray(MEGABYTE)) -> str:
             return query
 
         ask("go", [look]).with_model(mock_provider(["done"])).run()

@@ -167,7 +167,9 @@ def noted(witness, kind):
 def check(runs, witness, finished):
     payments, requests = noted(witness, "pay"), noted(witness, "ask")
     for (run, _), keys in payments.items():
-        assert len(keys) == 1 or (SHAPES[run % len(SHAPES)] == "idempotent" and len(set(keys)) == 1), f"{run} paid twice"
+        assert len(keys) == 1 or (SHAPES[run % len(SHAPES)] == "idempotent" and len(set(keys)) == 1), (
+            f"{run} paid twice"
+        )
     assert len({keys[0] for keys in payments.values()}) == len(payments), "two calls had one key"
     assert all((run, part) in payments for run in finished for part in "01"), "a finished run has not paid"
     steps = [step for run in runs.store.runs() for step in runs.log(run.key).root.tree()]

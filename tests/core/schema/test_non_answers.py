@@ -65,7 +65,11 @@ def test_speaking_of_a_call_is_an_answer():
         name: str
         arguments: dict[str, str]
 
-    for text in ("I used shop_order(part='rim') for it.", "Wrap shop_order in `<tool_call>`.", CALL.replace("shop", "")):
+    for text in (
+        "I used shop_order(part='rim') for it.",
+        "Wrap shop_order in `<tool_call>`.",
+        CALL.replace("shop", ""),
+    ):
         assert with_tool(str, text) == text
     assert with_tool(list[Step], f"[{CALL}]")[0].name == "shop_order"
     assert with_tool(Supplier, '{"name": "shop_order"}').name == "shop_order"
