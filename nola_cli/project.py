@@ -18,7 +18,8 @@ SKIPPED = frozenset(
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".ipynb_checkpoints"}
 )
 MANIFEST = ".nola-build.json"
-_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", MANIFEST)
+FOREIGN_MARKS = frozenset({"pyvenv.cfg", "conda-meta", MANIFEST})
+"""A folder that holds one of these is an environment or a build."""
 
 # The .gitignore files in force, nearest first, each with the length of its folder's path.
 Rules = tuple[tuple[int, "GitIgnoreSpec"], ...]
@@ -71,7 +72,7 @@ def _files(folder: str, rules: Rules, named: bool = False) -> Iterator[str]:
             entries = {entry.name: entry for entry in listing}
     except OSError as error:
         raise file_error("read", folder, error) from None
-    if not named and any(mark in entries for mark in _FOREIGN_MARKS):
+    if not named and any(mark in entries for mark in FOREIGN_MARKS):
         return
     if ".gitignore" in entries:
         rules = _with_rules_of(folder, rules)
@@ -101,6 +102,10 @@ def _with_rules_of(folder: str, rules: Rules) -> Rules:
     path = Path(folder, ".gitignore")
     if not path.is_file():
         return rules
+    return ((len(os.path.join(folder, "")), read_ignore_file(path)), *rules)
+
+
+def read_ignore_file(path: Path) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
     try:
@@ -113,7 +118,7 @@ def _with_rules_of(folder: str, rules: Rules) -> Rules:
             patterns += GitIgnoreSpec.from_lines([line]).patterns
         except ValueError:  # git passes over a pattern that it cannot read, too
             continue
-    return ((len(os.path.join(folder, "")), GitIgnoreSpec(patterns)), *rules)
+    return GitIgnoreSpec(patterns)
 
 
 def _is_ignored(path: str, rules: Rules) -> bool:

@@ -1,7 +1,6 @@
 """The files that no build ships: secrets, databases, cached answers and what git ignores."""
 
 import codecs
-import contextlib
 import os
 import re
 import subprocess
@@ -13,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from nola_cli.files import DRAFT, file_error
 from nola_cli.output import note
-from nola_cli.project import MANIFEST, SKIPPED
+from nola_cli.project import FOREIGN_MARKS, SKIPPED, read_ignore_file
 from nola_core.errors import NolaError
 from nola_providers.ledger.reading import read
 
@@ -110,7 +109,7 @@ def _passed_over(root: Path, found: list[Path]) -> Iterator[Path]:
 
 
 def _holds_own_files(folder: Path) -> bool:
-    if any((folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta", MANIFEST)):
+    if any((folder / mark).exists() for mark in FOREIGN_MARKS):
         return False
     return any(
         files for parent, _, files in os.walk(folder) if SKIPPED.isdisjoint(Path(parent).relative_to(folder).parts)
@@ -140,9 +139,7 @@ def _git_excludes(root: Path) -> tuple[Path, GitIgnoreSpec]:
     local = _git(top, "rev-parse", "--git-path", "info/exclude") or ".git/info/exclude"
     spec = GitIgnoreSpec([])
     for path in filter(Path.is_file, [top / personal, top / local]):
-        for line in path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines():
-            with contextlib.suppress(ValueError):  # git skips a pattern that it cannot read, too
-                spec += GitIgnoreSpec.from_lines([line])
+        spec += read_ignore_file(path)
     # A project in a folder that is ignored as a whole is still built.
     return top, GitIgnoreSpec([]) if root != top and spec.match_file(f"{root.relative_to(top)}/") else spec
 

@@ -12,14 +12,13 @@ from nola_cli.check.settings import Settings
 from nola_cli.check.workspace import STUB_MARK, is_generated_stub
 from nola_cli.files import file_error, source_bytes, write_atomically
 from nola_cli.output import short_path
-from nola_cli.project import MANIFEST, SKIPPED, walk
+from nola_cli.project import FOREIGN_MARKS, SKIPPED, walk
 from nola_cli.stubs.declarations import stub_text
 from nola_core.compiler.pipeline import lower
 from nola_core.compiler.sources import decode_source
 from nola_core.errors import NolaError
 
 _FIRST_LINE = f"{STUB_MARK}, which will replace or remove this file. Source: "
-_FOREIGN_MARKS = {"pyvenv.cfg", "conda-meta", MANIFEST}
 _NOT_LINTED = "# mypy: ignore-errors\n# ruff: noqa\n# fmt: off\n"
 
 
@@ -95,7 +94,7 @@ def _is_ours(stub: Path) -> bool:
 def _stubs_in(folder: Path) -> Iterator[Path]:
     """`walk` would miss those that git ignores. Installed packages and builds keep the stubs that they came with."""
     for parent, folders, files in os.walk(folder):
-        is_foreign = not _FOREIGN_MARKS.isdisjoint([*folders, *files])
+        is_foreign = not FOREIGN_MARKS.isdisjoint([*folders, *files])
         folders[:] = [] if is_foreign else [name for name in folders if name not in SKIPPED]
         if not is_foreign:
             yield from filter(_is_ours, (Path(parent, name) for name in files if name.endswith(".pyi")))

@@ -20,8 +20,7 @@ from nola_core.concurrency import threads
 from nola_core.config import blocks, discovery
 from nola_core.errors import Misuse, NolaError
 from nola_core.models.protocol import DEFAULT_TIMEOUT, Model
-from nola_core.options import is_count as is_count
-from nola_core.options import is_duration
+from nola_core.options import is_count, is_duration
 
 if TYPE_CHECKING:
     from nola_core.observe.events import Event
@@ -241,13 +240,6 @@ def current_layer() -> ConfigLayer:
 def active_or_none() -> Config | None:
     config = current_layer().config()
     return config if config.models or config.force_model else None
-
-
-def active() -> Config:
-    config = active_or_none()
-    if config is None:
-        raise _no_config()
-    return config
 
 
 def forget_file() -> None:

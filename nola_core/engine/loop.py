@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from nola_core.concurrency.jobs import check_cancelled
 from nola_core.engine.ask_run import AskRun
 from nola_core.engine.budgets import Admission, admit, charge, usage_of
+from nola_core.engine.execution import Finish
 from nola_core.engine.history import continued, moved, without_empty_replies
 from nola_core.engine.masks import refuse_returned_mask
 from nola_core.engine.matching import offered_as
@@ -23,7 +24,7 @@ from nola_core.engine.prompt import SYSTEM, Prompt
 from nola_core.engine.relay import Relay
 from nola_core.engine.run_context import NO_RUN, Listener, RunContext, current
 from nola_core.engine.state import AskState
-from nola_core.engine.tool_calls import Finish, run_calls
+from nola_core.engine.tool_calls import run_calls
 from nola_core.errors import (
     CutOff,
     InvalidAnswer,
@@ -168,7 +169,7 @@ class Loop:
                         self._parse, reply.text, self._step.validators() if self._step else None
                     )
                 except Invalid as invalid:
-                    problems, expects_call = invalid.problems, getattr(invalid, "expects_call", False)
+                    problems, expects_call = invalid.problems, invalid.expects_call
             if reply.draft and not was_corrected and not expects_call:
                 state.add_correction("Now give the answer to the task, as JSON alone.")
             else:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nola_core.concurrency.io import IO
 from nola_core.concurrency.jobs import Done
 from nola_core.engine.ask_run import AskRun
-from nola_core.engine.execution import Execution
-from nola_core.engine.execution import Finish as Finish
+from nola_core.engine.execution import Execution, Finish
 from nola_core.engine.state import UNFINISHED, AskState
 from nola_core.errors import BudgetExceeded, Retry, Suspended, ToolFailed
 from nola_core.jsontext import encodable
