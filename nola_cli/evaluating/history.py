@@ -22,7 +22,6 @@ Scores = dict[str, float]
 class Change(NamedTuple):
     """How one run differs from another, on the cases that both have."""
 
-    compared: int
     fixed: list[int]
     """The lines of the cases whose score rose."""
     broken: list[int]
@@ -60,7 +59,7 @@ def compare(before: Scores, after: Scores, report: Report) -> Change | None:
         if key in before
     ]
     fixed, broken = ([line for line, rise in pairs if rise * sign > 1e-9] for sign in (1, -1))
-    return Change(len(pairs), fixed, broken) if pairs else None
+    return Change(fixed, broken) if pairs else None
 
 
 class LastRun:

@@ -18,7 +18,7 @@ from nola_core.evaluation.cases import fold, read_cases
 from nola_core.evaluation.intent import Evaluation, Trials
 from nola_core.evaluation.report import Report, total
 from nola_core.evaluation.task import Task
-from nola_core.models.prices import Usage
+from nola_core.models.prices import total_usage
 from nola_core.observe.receipts import Receipt
 from nola_providers.ledger.replaying import GO_LIVE
 
@@ -71,7 +71,7 @@ def run_all(plan: Plan) -> list[Run]:
                 kept = f". --replay scores the answers in {ledger.name}" * (ledger.exists() and not plan.replay)
                 miss.diagnostic = miss.diagnostic._replace(hint=_GO_LIVE + kept)
             raise
-        report.usage = Usage(*map(sum, zip(report.usage, *(receipt.usage for receipt in strays), strict=True)))
+        report.usage = total_usage([report.usage, *(receipt.usage for receipt in strays)])
         report.cost = total([report.cost, *(receipt.cost for receipt in strays)])
         label, scores = spec or _who_answered(report, strays), scores_of(report, keys)
         last = LastRun(project / FOLDER, str(source.resolve()), name, str(plan.cases.resolve()), scoring, label)

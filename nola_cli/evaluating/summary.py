@@ -16,6 +16,7 @@ from nola_core import jsontext
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
 from nola_core.evaluation.report import Report, Row
+from nola_core.models.prices import format_cost
 from nola_core.preview import preview
 from nola_core.redaction import HIDDEN, is_secret_field, redact
 from nola_core.schema.serialize import show
@@ -146,9 +147,7 @@ def size_of(report: Report) -> str:
 
 
 def money(amount: Decimal | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.{max(2, 1 - amount.adjusted()) if amount else 2}f}"
+    return "unknown" if amount is None else format_cost(amount)
 
 
 def _seconds(seconds: float) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +29,7 @@ from nola_core.errors import (
 )
 from nola_core.jsontext import encodable
 from nola_core.models.fingerprint import digest
-from nola_core.models.prices import ListPrice, Pricing, Usage, pricing_from
+from nola_core.models.prices import Usage, dated, pricing_from
 from nola_core.models.protocol import Fault, Reply
 from nola_core.observe.receipts import Call, Turn
 from nola_core.redaction import mask_keys
@@ -91,7 +90,7 @@ class AskStep:
             "calls": [[call.name, call.arguments, call.id] for call in reply.tool_calls],
             "native": encode(reply.native),
             "usage": reply.usage,
-            "charges": [[usage, _pricing_data(pricing)] for usage, pricing in charges],
+            "charges": [[usage, pricing and dated(pricing).as_data()] for usage, pricing in charges],
             "position": len(state.transcript) - state.start,
             "turn": state.turn,
             "corrections": state.corrections,
@@ -127,7 +126,6 @@ class AskStep:
 class CallStep:
     def __init__(self, place: Place, id: str, parent: Step, path: tuple[int, ...] = ()) -> None:
         self._place, self.sitting, self._id, self._parent, self._path = place, place.sitting, id, parent, path
-        self._idempotent = False
 
     @property
     def step(self) -> Step | None:
@@ -294,12 +292,6 @@ def masked(data: Any) -> Any:
 
 def _is_idempotent(function: Callable[..., Any]) -> bool:
     return any(getattr(layer, "__nola_idempotent__", None) is True for layer in unwrapped(function))
-
-
-def _pricing_data(pricing: Pricing | None) -> Record | None:
-    if isinstance(pricing, ListPrice) and pricing.at is None:
-        pricing = pricing._replace(at=int(time.time()))
-    return None if pricing is None else pricing.as_data()
 
 
 def _reply_from(record: Record) -> Reply:

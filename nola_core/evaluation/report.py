@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from nola_core.evaluation.statistics import interval
-from nola_core.models.prices import Usage
+from nola_core.models.prices import Usage, total_usage
 
 
 class Check(NamedTuple):
@@ -59,7 +59,7 @@ class Report:
         self.score = math.fsum(row.score for row in rows) / len(rows)
         self.low, self.high = interval(self.score, self.cases)
         self.errors = sum(row.error is not None for row in rows)
-        self.usage = Usage(*(sum(row.usage[at] for row in rows) for at in range(len(Usage._fields))))
+        self.usage = total_usage(row.usage for row in rows)
         self.cost = total(row.cost for row in rows)
         self.judge_cost = total(row.judge_cost for row in rows)
         self.fields = {

@@ -12,7 +12,6 @@ import unicodedata
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
-from types import SimpleNamespace
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from typing_extensions import is_typeddict
@@ -23,7 +22,7 @@ from nola_core.evaluation.cells import Column, Unreadable, bare, is_blank
 from nola_core.evaluation.report import Check
 from nola_core.intents.base import Intent
 from nola_core.preview import preview_fields
-from nola_core.schema.annotations import signature_of
+from nola_core.schema.annotations import evaluated, signature_of
 from nola_core.schema.signatures import unbind
 from nola_core.values.decisions import Choice
 
@@ -177,7 +176,7 @@ def _resolved(annotation: Any, source: Any) -> Any:
         return Any
     names = getattr(source, "__globals__", None) or vars(inspect.getmodule(source) or inspect)
     try:
-        return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), names, {}, include_extras=True)["it"]
+        return evaluated(annotation, names)
     except NameError:
         return Any
 

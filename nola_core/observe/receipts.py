@@ -13,7 +13,7 @@ from nola_core import jsontext
 from nola_core.diagnostic import printable
 from nola_core.errors import NolaError
 from nola_core.models.fingerprint import fingerprint
-from nola_core.models.prices import Pricing, Usage, total_cost
+from nola_core.models.prices import Pricing, Usage, total_cost, total_usage
 from nola_core.models.protocol import Fault, Reply, Request
 from nola_core.observe.picklable import picklable_error, picklable_value, pickle_fault, testing_receipt
 from nola_core.redaction import MASK, is_secret_field, mask_keys
@@ -111,7 +111,7 @@ class Receipt:
     @property
     def usage(self) -> Usage:
         """The tokens of every reply, those that were discarded and asked for again included."""
-        return Usage(*map(sum, zip(*(usage for usage, _ in self._charges(self.turns)), strict=True)))
+        return total_usage(usage for usage, _ in self._charges(self.turns))
 
     @property
     def cost(self) -> Decimal | None:
