@@ -97,7 +97,7 @@ class RunContext(NamedTuple):
 
     def carried_on(self) -> RunContext:
         """The settings and guards alone, for work that goes on outside the function."""
-        return self._replace(scopes=(), history=None, listener=None, intent_state=None, blocks_loop=False)
+        return self._replace(scopes=(), history=None, listener=None, blocks_loop=False)
 
     def grouped(self) -> RunContext:
         """The context inside a `gather` or an infer function."""

@@ -1,8 +1,8 @@
 """Carrying guards onto a thread pool.
 
 Python gives a pool's job none of its submitter's context, so a refund that guarded code made there would run unasked
-and unjournalled. So once a program has a guard, `ThreadPoolExecutor.submit` is wrapped. It changes nothing for a job
-that is submitted from unguarded code.
+and unjournalled. So once a program has a guard or runs an evaluation, `ThreadPoolExecutor.submit` is wrapped. It
+changes nothing for a job that any other code submits.
 """
 
 import functools
@@ -20,7 +20,7 @@ def carry_guards_onto_pools() -> None:
 
     @functools.wraps(original)
     def submit(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if (context := current.get()).is_guarded:
+        if (context := current.get()).is_guarded or context.evaluating:
             function = functools.partial(_run_under, context.carried_on(), function)
         return original(pool, function, *args, **kwargs)
 

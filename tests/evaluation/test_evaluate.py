@@ -169,6 +169,17 @@ def test_a_case_is_never_its_own_example():
     assert "my old bill" in model.requests[0].transcript[0].text
 
 
+def test_nor_is_it_on_a_thread_pool_of_the_functions_own():
+    examples, model = Examples([("my bill", "billing"), ("my old bill", "billing")], nearest=1), sorter()
+
+    def target(message):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(lambda: lazy(message).with_examples(examples).run()).result()
+
+    evaluate(target, CASES[:1], expect="team").with_model(model).run()
+    assert "my old bill" in model.requests[0].transcript[0].text
+
+
 def test_an_example_that_others_back_up_comes_nearest():
     pairs = [("card fee", "repair"), ("card fee due", "billing"), ("card fee high", "billing")]
     with using(model=(model := sorter())):
