@@ -3,6 +3,7 @@
 They are daemons, so Ctrl-C never waits for one, and each ends soon after its last job.
 """
 
+import contextvars
 import os
 import sys
 import threading
@@ -35,7 +36,8 @@ def start(job: Callable[[], object]) -> None:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
-        threading.Thread(target=_work, args=(inbox,), name="nola", daemon=True).start()
+        thread = threading.Thread(target=_work, args=(inbox,), name="nola", daemon=True)
+        contextvars.Context().run(thread.start)  # It will serve other callers too.
     inbox.put(job)
 
 

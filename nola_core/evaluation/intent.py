@@ -18,7 +18,7 @@ from nola_core.batches.running import stops_all
 from nola_core.concurrency.io import IO
 from nola_core.config import settings
 from nola_core.engine.run_context import RunContext
-from nola_core.engine.thread_pools import carry_guards_onto_pools
+from nola_core.engine.workers import guard_workers
 from nola_core.errors import BudgetExceeded, FixedCodeError, NolaError, ReplayMiss, hide_our_frames, nola_errors
 from nola_core.evaluation.cases import read_cases
 from nola_core.evaluation.report import Check, Exchange, Report, Row, total
@@ -117,7 +117,7 @@ class Evaluation(Intent[Report]):
             return Report(await trials._within(context, io), self._trials.repeat)
 
         # Cases must not see each other, so they are no part of a conversation.
-        carry_guards_onto_pools()
+        guard_workers()
         return await self._attempts(attempt, context._replace(evaluating=True, history=None))
 
 

@@ -17,7 +17,7 @@ from nola_core.engine.budgets import Budget, Spending
 from nola_core.engine.history import Draft
 from nola_core.engine.run_context import NO_RUN, Listener, RunContext
 from nola_core.engine.scopes import Scope
-from nola_core.engine.thread_pools import carry_guards_onto_pools
+from nola_core.engine.workers import check_no_guards_were_left, guard_workers
 from nola_core.errors import Misuse, hide_our_frames, worth_retrying
 from nola_core.intents.streaming import Stream, stream_of
 from nola_core.models.prices import dollars
@@ -107,6 +107,8 @@ class Intent(_HasAttributes, Resolvable, Generic[T_co]):
                 outer = self._built_in[1].carried_on()
             if self._built_under is not None:
                 outer = outer.with_guards_of(self._built_under)
+            if outer is NO_RUN:
+                check_no_guards_were_left()
         if outer is not NO_RUN and is_observing():  # An observer's ask is no part of what it observes.
             outer = outer._replace(history=None, listener=None, place=None)
         if outer.place is not None:
@@ -116,7 +118,7 @@ class Intent(_HasAttributes, Resolvable, Generic[T_co]):
         if not self._options:
             return outer
         if not _GUARDS.isdisjoint(self._options):
-            carry_guards_onto_pools()
+            guard_workers()
         return outer.under(self._options)
 
     async def _perform_journalled(self, context: RunContext, io: IO) -> T_co:

@@ -1,10 +1,11 @@
 import asyncio
 import functools
+import multiprocessing
 import queue
 import threading
 import time
 import types
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from decimal import Decimal
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from pydantic import AfterValidator
 from nola_core import (
     LATER,
     BudgetExceeded,
+    NolaError,
     NotApproved,
     ProviderError,
     Reply,
@@ -394,3 +396,42 @@ def test_a_token_budget_holds_for_streams_that_are_read_at_once():
     with pytest.raises(BudgetExceeded):
         gather([read()] * 100).with_budget(tokens=600).run()
     assert len(model.requests) <= 12
+
+
+def on_a_thread(work):
+    """What the work returned, or its error's code."""
+    outcomes = []
+
+    def run():
+        try:
+            outcomes.append(work())
+        except NolaError as error:
+            outcomes.append(error.code)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+    return outcomes[0]
+
+
+@pytest.mark.parametrize("start", [on_a_thread, lambda work: on_a_thread(lambda: on_a_thread(work))])
+def test_a_bare_thread_cannot_step_around_a_guard(start):
+    shop = Shop()
+
+    def refund():
+        return call(shop.refund, 5).run()
+
+    assert infer(lambda: start(refund))().with_approval(yes).run() == "NOLA3035"
+    assert not shop.ran
+    assert infer(lambda: start(call(shop.refund, 5).run))().with_approval(yes).run() == "refunded"
+    assert infer(lambda: start(call(shop.refund, 5).run))().with_approval(lambda name, args: False).run() == "NOLA3031"
+    assert start(refund) == "refunded"
+
+
+def test_a_process_pool_cannot_step_around_a_guard():
+    job = "__import__('nola_core').call(__import__('os').getpid).run() > 0"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with pytest.raises(NolaError, match="do not reach here"):
+            infer(lambda: pool.submit(eval, job).result())().with_approval(yes).run()
+        assert infer(lambda: pool.submit(abs, -2).result())().with_approval(yes).run() == 2
+        assert pool.submit(eval, job).result() is True
