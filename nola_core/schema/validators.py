@@ -38,6 +38,7 @@ class Validators:
         nodes = list(_walk(core))
         for node in nodes:
             self._check(node)
+        _check_shared_classes(nodes)
         unions = [node for node in nodes if node["type"] == "union"]
         for union in unions:
             self._check_untaggable(union)
@@ -173,6 +174,30 @@ class Validators:
                     f"`{model['cls'].__name__}` has an `__init__` of its own, so {what} in it cannot be checked",
                     "give each class a Literal field that names it" if is_tagged else "use a list",
                 )
+
+
+def _check_shared_classes(nodes: list[Core]) -> None:
+    """A TypedDict or a plain dataclass takes the aliases of each model that holds it, but has only one schema."""
+    if not any(node["type"] in ("typed-dict", "dataclass") for node in nodes):
+        return
+    models = [getattr(node.get("cls"), "__pydantic_core_schema__", None) for node in nodes]
+    seen: dict[str, list[Any]] = {}
+    for node in (*nodes, *_walk(models)):
+        if node["type"] in ("typed-dict", "dataclass") and "ref" in node and "cls" in node:
+            fields = node["fields"].items() if node["type"] == "typed-dict" else _arguments(node)
+            keys = [field.get("validation_alias", name) for name, field in fields]
+            if seen.setdefault(node["ref"], keys) != keys:
+                raise Unusable(
+                    f"`{node['cls'].__name__}` is held by models that give its fields different aliases",
+                    "make it a BaseModel, or give it a config of its own with pydantic's `with_config`",
+                )
+
+
+def _arguments(dataclass: Core) -> list[tuple[str, Core]]:
+    inner = dataclass["schema"]
+    while inner["type"] != "dataclass-args":  # The user's validators may wrap it.
+        inner = inner["schema"]
+    return [(field["name"], field) for field in inner["fields"]]
 
 
 def _walk(core: Any, definitions: dict[str, Core] | None = None) -> Iterator[Core]:
