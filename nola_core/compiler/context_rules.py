@@ -41,10 +41,13 @@ def has_context(scan: Scan) -> bool:
 def context_problems(tree: ast.Module, scan: Scan, positions: PositionMap, alias: str) -> Iterator[Problem]:
     """`tree` is parsed from the lowered text, and still has that text's positions."""
     rules = _Rules(scan, positions, alias)
+    functions: list[Function] = []
     for statement in _statements(tree.body, into_functions=True):
         if isinstance(statement, Loop):
-            yield from rules.check_loop(statement)
+            around = (each for each in reversed(functions) if statement.lineno <= (each.end_lineno or 0))
+            yield from rules.check_loop(statement, next(around, tree))
         elif isinstance(statement, Function):
+            functions.append(statement)
             yield from rules.check_parameters(statement)
 
 
@@ -95,7 +98,7 @@ class _Rules:
                     last = max(last, self.span(inner)[0])
         return last
 
-    def check_loop(self, loop: Loop) -> Iterator[Problem]:
+    def check_loop(self, loop: Loop, owner: Function | ast.Module) -> Iterator[Problem]:
         inside = list(_with_blocks(loop.body))
         if not any(self.context_of(statement) for statement, _, _ in inside):
             return
@@ -108,18 +111,31 @@ class _Rules:
             if not context or isinstance(block[-1], leaves):
                 continue
             is_conditional = block is not loop.body or any(line < statement.lineno for line in continues)
+            read = _names_read(statement)
+            changing = [name for name in read if name in variables]
+            # A binding that reads its own name builds on its last value, as a running total does.
+            builds_on_itself = context.name in read
             if last_ask < context.span[1]:
-                read = _names_read(statement)
-                changing = [name for name in read if name in variables]
-                # A binding that reads its own name builds on its last value, as a running total does.
-                if changing and context.name not in read and not is_in_inner_loop:
+                if changing and not builds_on_itself and not is_in_inner_loop:
                     yield _only_the_last_pass(context, changing[0])
-            elif is_conditional and _StaleAsk(self, context).is_in(loop):
-                yield _reaches_later_passes(context)
+            elif _StaleAsk(self, context).is_in(loop):
+                if is_conditional:
+                    yield _reaches_later_passes(context)
+                elif (context.name or changing) and not (builds_on_itself or self._is_bound(context.name, owner, loop)):
+                    yield _reaches_the_next_pass(context)
+
+    def _is_bound(self, name: str, owner: Function | ast.Module, loop: Loop) -> bool:
+        """Whether the name is context before the loop, which says that its value is meant to be carried on."""
+        earlier = (self.context_of(each) for each in _statements(owner.body) if each.lineno < loop.lineno)
+        is_parameter = isinstance(owner, Function) and name in self._context_parameters(owner)
+        return is_parameter or (bool(name) and any(each and each.name == name for each in earlier))
+
+    def _context_parameters(self, function: Function) -> set[str]:
+        arguments = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+        return {each.arg for each in arguments if each.annotation and self.span(each)[0] in self.parameters}
 
     def check_parameters(self, function: Function) -> Iterator[Problem]:
-        arguments = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
-        names = {each.arg for each in arguments if each.annotation and self.span(each)[0] in self.parameters}
+        names = self._context_parameters(function)
         statements = list(_statements(function.body)) if names else []
         blocks = {statement: block for statement, block, _ in _with_blocks(function.body)} if names else {}
         rebound: set[tuple[str, ast.stmt]] = set()  # Below a binding, its variable is read at each ask.
@@ -207,6 +223,15 @@ def _reaches_later_passes(context: _Context) -> Problem:
     else:
         message = "once this statement has run, it would also reach the asks of later passes that skip it"
         hint = "give its words to the ask that needs them, or move the loop's body into an `infer def`"
+    return Problem(*context.span, "NOLA2027", message, hint)
+
+
+def _reaches_the_next_pass(context: _Context) -> Problem:
+    message = "an ask that runs before this would see what the loop's previous pass gave here"
+    if name := context.name:
+        hint = f"start the loop's body with .{name} = None. To carry the value on, put .{name} = None before the loop"
+    else:
+        hint = "move this above the loop's first ask, or give its words to the ask that needs them"
     return Problem(*context.span, "NOLA2027", message, hint)
 
 

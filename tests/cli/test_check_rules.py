@@ -271,6 +271,35 @@ infer def fine(rows: list[str]):
     return helper()
 `The functions above see this.`
 """,
+    "previous_pass.pyn": """\
+infer def letters(rows: list[str]):
+    for row in rows:
+        ask `a greeting for` row
+        .record = row.upper()  #! NOLA2027
+        ask `a letter`
+infer def kinds(rows: list[str]):
+    for row in rows:
+        .kind = ask `the kind of` row  #! NOLA2027
+        ask `a reply`
+infer def statement(rows: list[str]):
+    for row in rows:
+        ask `a`
+        `The customer:` row  #! NOLA2027
+""",
+    "carried_on.pyn": """\
+infer def summary(rows: list[str]):
+    .summary = ""
+    for row in rows:
+        .summary = ask `the summary, updated with` row
+infer def draft(.text: str, rows: list[str]):
+    for row in rows:
+        .text = ask `the text, updated with` row
+infer def reset(rows: list[str]):
+    for row in rows:
+        .kind = None
+        .kind = ask `the kind of` row
+        ask `a reply`
+""",
     "only_context.pyn": "`Be brief.`  #! NOLA2032\nLIMIT = 3\n",
     "after_the_ask.pyn": "x = ask `a`\n`Be brief.`  #! NOLA2032\nprint(x)\n",
     "generators.py": """\
